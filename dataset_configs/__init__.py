@@ -1,0 +1,1 @@
+"""Settings of the datasets that are known by name."""

@@ -1,0 +1,1 @@
+"""Default settings of each model, experiment files and search spaces."""

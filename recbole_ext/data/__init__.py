@@ -1,0 +1,1 @@
+"""Datasets, splits, batches, converters and downloads."""

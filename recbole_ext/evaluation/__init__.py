@@ -1,0 +1,1 @@
+"""The ranking pipeline, metrics, user groups and significance tests."""

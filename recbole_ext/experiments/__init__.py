@@ -1,0 +1,1 @@
+"""One run, comparisons, tuning and reports."""

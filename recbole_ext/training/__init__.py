@@ -1,0 +1,1 @@
+"""The trainer, its optimiser, second fitting stages and checkpoints."""
