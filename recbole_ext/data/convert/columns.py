@@ -1,0 +1,129 @@
+"""Which column holds what."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from recbole_ext.errors import UserError, did_you_mean
+
+
+@dataclass(frozen=True)
+class Role:
+    """Something that a column can hold, the option that names the column, and its usual names, best first."""
+
+    noun: str
+    option: str
+    names: tuple[str, ...]
+
+
+def _id_names(*nouns: str) -> tuple[str, ...]:
+    return tuple(noun + ending for ending in ("id", "no", "nr", "number", "code", "") for noun in nouns)
+
+
+_USERS = _id_names("user", "customer", "reviewer", "client", "member", "visitor", "buyer", "account")
+_ITEMS = _id_names("item", "product", "movie", "article", "video", "business", "news", "book", "track", "song", "game")
+_MOMENTS = ("event", "order", "purchase", "invoice", "transaction", "review", "created")
+_TIMES = tuple(noun + ending for ending in ("timestamp", "datetime", "time", "date") for noun in _MOMENTS)
+
+USER = Role("user", "user_column", (*_USERS, "uid", "username", "sessionid"))
+ITEM = Role(
+    "item", "item_column", (*_ITEMS[:11], "parentasin", "asin", "sku", "stockcode", "isbn", *_ITEMS[11:], "iid")
+)
+TIME = Role(
+    "time",
+    "time_column",
+    ("timestamp", "datetime", "unixreviewtime", "unixtime", "ts", *_TIMES, "createdat", "purchasedat", "date", "time"),
+)
+RATING = Role("rating", "rating_column", ("rating", "overall", "stars", "score"))
+CATEGORY = Role(
+    "category",
+    "category_column",
+    ("categories", "category", "genres", "genre", "categoryname", "productcategory", "itemcategory", "categoryid"),
+)
+TITLE = Role("title", "title_column", ("title", "movietitle", "producttitle", "itemtitle", "productname", "itemname"))
+
+# In a file of items, plainer names are safe too.
+LISTED_ITEM = Role("item", "items_id_column", (*ITEM.names, "id"))
+LISTED_CATEGORY = Role("category", "category_column", (*CATEGORY.names, "tags", "class", "feat"))
+LISTED_TITLE = Role("title", "title_column", (*TITLE.names, "name"))
+
+_TIME_WORD = re.compile(r"(?i:(?<![a-z])(date|time|timestamp|datetime)(?![a-z]))|[a-z](Date|Time|At)\b|[_ ](?i:at)$")
+
+
+def name_key(name: str) -> str:
+    """A name without case, spacing, punctuation or a RecBole type, so that `User ID` is `user_id:token`."""
+    plain = re.sub(r":(token|float)(_seq)?$", "", unicodedata.normalize("NFKC", name).strip())
+    return re.sub(r"[\W_]", "", plain.casefold()) or plain
+
+
+def known_keys(roles: Iterable[Role], given: Iterable[str | None]) -> set[str]:
+    """The names that mark a row as the header."""
+    return {name for role in roles for name in role.names} | {name_key(name) for name in given if name}
+
+
+def is_off(given: str | None) -> bool:
+    """Whether an option says that there is no such column."""
+    return given is not None and given.lower() == "none"
+
+
+@dataclass(frozen=True)
+class Header:
+    """A file's column names."""
+
+    file: str
+    names: Sequence[str]
+
+    def named(self, name: str) -> int | None:
+        """The position of the column of this name, however it is spelt."""
+        if self.names.count(name) == 1:
+            return self.names.index(name)
+        matches = [index for index, own in enumerate(self.names) if name_key(own) == name_key(name)]
+        if len(matches) > 1:
+            places = " and ".join(str(index + 1) for index in matches)
+            raise UserError(f"{self.file}: columns {places} are both called '{self.names[matches[0]]}'. Rename one.")
+        return matches[0] if matches else None
+
+    def find(self, role: Role, given: str | None) -> int | None:
+        """The column that an option names or, without one, that has a usual name."""
+        if is_off(given):
+            return None
+        positions = (self.named(name) for name in ([given] if given else role.names))
+        return next((position for position in positions if position is not None), None)
+
+    def require(self, role: Role, given: str | None) -> int:
+        """As `find`, but the column must be there."""
+        position = self.find(role, given)
+        if position is not None:
+            return position
+        if given:
+            raise self.lacks(given, role.option)
+        hint = " If the file has no header, name its columns with --columns=user,item,..." if role is USER else ""
+        raise UserError(
+            f"{self.file}: no {role.noun} column was recognised. {self._listing()} Name it with --{role.option}=NAME."
+            f"{hint}{' If the fields are not told apart, give --separator.' if len(self.names) == 1 else ''}"
+        )
+
+    def time(self, given: str | None) -> int | None:
+        """The time column. Row order stands in only when no column looks like one."""
+        if given and not is_off(given):
+            return self.require(TIME, given)
+        position = self.find(TIME, given)
+        likely = [name for name in self.names if _TIME_WORD.search(name)]
+        if position is None and likely and not given:
+            raise UserError(
+                f"{self.file}: is '{likely[0]}' the time of each event? {self._listing()} "
+                f"Say --time_column='{likely[0]}', or --time_column=none to use the order of the rows."
+            )
+        return position
+
+    def lacks(self, name: str, option: str) -> UserError:
+        """The error for an option that names no column."""
+        return UserError(
+            f"{self.file} has no column '{name}' (--{option}).{did_you_mean(name, self.names)} {self._listing()}"
+        )
+
+    def _listing(self) -> str:
+        return f"Its columns are: {', '.join(name[:60] for name in self.names[:100])}."
