@@ -1,0 +1,16 @@
+# Amazon review data 2018 (Ni, Li and McAuley), Video Games: the 5-core reviews.
+source:
+  format: amazon-2018
+  url: https://mcauleylab.ucsd.edu/public_datasets/data/amazon_v2/
+  events: categoryFilesSmall/Video_Games_5.json.gz
+  items: metaFiles2/meta_Video_Games.json.gz
+  options:
+    drop_duplicates: true  # this release repeats reviews
+
+# The 5-core: users and items with at least five interactions, filtered until nothing changes.
+user_inter_num_interval: "[5,inf)"
+item_inter_num_interval: "[5,inf)"
+
+# Columns of the .item file.
+category_column: categories
+title_column: title

@@ -1,0 +1,14 @@
+# Amazon Reviews 2023 (Hou et al.), Video Games: the 5-core ratings. DS-Frame names this release.
+source:
+  format: amazon-2023
+  url: https://mcauleylab.ucsd.edu/public_datasets/data/amazon_2023/
+  events: benchmark/5core/rating_only/Video_Games.csv.gz
+  items: raw/meta_categories/meta_Video_Games.jsonl.gz
+
+# The 5-core: users and items with at least five interactions, filtered until nothing changes.
+user_inter_num_interval: "[5,inf)"
+item_inter_num_interval: "[5,inf)"
+
+# Columns of the .item file.
+category_column: categories
+title_column: title

@@ -1,0 +1,14 @@
+# KuaiRec (Gao et al., 2022), the small matrix. As in DDSRec, the recipe keeps views with watch_ratio >= 2.
+source:
+  format: kuairec
+  url: https://zenodo.org/records/18164998/files/
+  archive: KuaiRec.zip
+  events: small_matrix.csv
+  items: item_categories.csv
+
+# The 5-core: users and items with at least five interactions, filtered until nothing changes.
+user_inter_num_interval: "[5,inf)"
+item_inter_num_interval: "[5,inf)"
+
+# Columns of the .item file.
+category_column: categories
