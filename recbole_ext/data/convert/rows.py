@@ -20,10 +20,10 @@ CREATE MACRO tidy(cell) AS nullif(nullif(
     CASE WHEN regexp_matches(cell, '[^!-~]')
          THEN trim(regexp_replace(nfc_normalize(cell), '[\p{Cc}\p{Z}\x{FEFF}]+', ' ', 'g')) ELSE cell END, ''), '\N');
 CREATE MACRO finite(number) AS CASE WHEN isfinite(number) THEN number END;
--- 4,5 has a decimal comma; 1,234 could be either, and stays unread.
-CREATE MACRO as_number(cell) AS finite(TRY_CAST(
-    CASE WHEN contains(cell, ',') AND NOT regexp_matches(cell, '^-?[1-9]\d{0,2},\d{3}$')
-         THEN replace(cell, ',', '.') ELSE cell END AS DOUBLE));
+-- 4,5 has a decimal comma and 1,234,567 has groups; 1,234 could be either, and stays unread.
+CREATE MACRO as_number(cell) AS finite(coalesce(TRY_CAST(cell AS DOUBLE), TRY_CAST(
+    CASE WHEN regexp_full_match(cell, '\d{1,3}([,. ]\d{3}){2,}') THEN translate(cell, ',. ', '')
+         WHEN NOT regexp_full_match(cell, '-?[1-9]\d{0,2},\d{3}') THEN replace(cell, ',', '.') END AS DOUBLE)));
 """
 
 

@@ -130,8 +130,14 @@ def _number_as_seconds(rows: Rows) -> str:
     for reading in (_PACKED, _BY_SIZE):
         if not rows.first(f"SELECT 1 FROM {numbers} AND ({reading}) IS NULL LIMIT 1"):
             return reading
-    (middle,) = rows.first(f"SELECT median(abs(number)) FROM {numbers}")
+    middle, low, high, line, text = rows.first(
+        f"SELECT median(abs(number)), min(number), max(number), min(line), arg_min(time, line) FROM {numbers}"
+    )
+    if low > 30_000 and high < 60_000:  # 1982 to 2064 in a spreadsheet
+        raise UserError(
+            f"{rows.account.file}, {rows.unit} {line}: the time {text!r} may be a spreadsheet's date or a plain "
+            "number. Say --time_format=serial for dates, or --time_format=s to keep the numbers."
+        )
     unit, seconds = _UNITS[("s", "ms", "us", "ns")[sum(middle >= bound for bound in (1e11, 1e14, 1e17))]]
-    hint = " If they are spreadsheet dates, give --time_format=serial." if 20_000 < middle < 80_000 else ""
-    rows.account.notes.append(f"Some times are not recent dates in any unit; all were read as {unit}.{hint}")
+    rows.account.notes.append(f"Some times are not recent dates in any unit; all were read as {unit}.")
     return seconds
