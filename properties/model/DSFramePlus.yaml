@@ -1,0 +1,20 @@
+# This project's own extension of DS-Frame. It is in neither paper, so it has no paper recipe.
+extends: FastSASRec
+control: FastSASRec
+
+# Fast system. With the same values, FastSASRec is its exact control.
+recency_bias: True            # a learned bias by distance and a weighted mean of the inputs, in place of positions
+history_dropout_prob: 0.2     # share of earlier items that each position loses in training
+
+# Slow system
+rescore_candidates: 100       # the fast path's best items that it re-scores
+evidence: [transitions, similarity, categories, repeats]  # what it may read
+transition_span: 10           # steps within which one item counts as following another
+transition_neighbours: 128    # most entries of the transition table for each item
+rescorer_size: 32             # hidden units of the re-scorer and the selector
+rescorer_epochs: 6            # passes over the held-out cases
+holdout_share: 0.1            # latest share of each user's training targets (at least one) that they are fitted on
+
+# Routing at inference
+routing: learned              # learned, fast, slow, random, or oracle (evaluation only)
+budget: auto                  # share of requests for the slow system; auto: the least that keeps 90% of its gain on validation

@@ -1,0 +1,48 @@
+# SASRec on the packed path. Our other models extend this file, so each shares its control's recipe.
+
+# Encoder
+n_layers: 2                   # Transformer layers
+n_heads: 2                    # attention heads
+hidden_size: 64               # size of item vectors and states
+inner_size: 256               # size of the feed-forward layer
+hidden_dropout_prob: 0.4      # dropout on each sublayer's output
+attn_dropout_prob: 0.2        # dropout on attention weights
+embedding_dropout_prob: ~     # dropout on the inputs; ~ follows hidden_dropout_prob
+hidden_act: gelu              # gelu, relu, swish, tanh or sigmoid
+layer_norm_eps: 1.0e-12       # added to the variance in layer norm
+initializer_range: 0.02       # deviation of the first weights
+recency_bias: False           # a learned bias by distance and a weighted mean of the inputs, in place of positions
+history_dropout_prob: 0.0     # share of earlier items that each position loses in training
+
+# Head and loss
+head: cosine                  # cosine or dot
+head_temperature: 0.1         # divides a cosine; a dot product has none
+tied_head: True               # score with the item table; False gives the head its own table and a bias
+loss_type: CE                 # CE, or for FastSASRec BPR with train_neg_sample_args
+softmax_negatives: auto       # shared uniform negatives; 0 is the exact softmax; auto: exact up to 2,048 items, else 1,024
+
+# Training
+learner: adamw                # RecBole's optimisers
+learning_rate: 0.003          # constant
+weight_decay: 0.01            # AdamW's
+train_batch_size: 2048        # targets in a batch
+epochs: 200                   # at most
+stopping_step: 5              # stop when more validations than this bring no new best
+weight_average: 0.99          # decay of the moving average of the weights, which is what is evaluated; 0 is off
+window_overlap: 0.5           # share of a window that is context only, in a history longer than MAX_ITEM_LIST_LENGTH
+sparse_table: auto            # update only the rows of the item table that a batch read; auto: from 30,000 items on a CPU
+precision: auto               # of training: float32, bfloat16, or auto for bfloat16 where the hardware has it
+
+paper:                        # DS-Frame, section 6.1.5 and Eq. 9
+  hidden_size: 256
+  hidden_dropout_prob: 0.5
+  attn_dropout_prob: 0.5
+  head: dot
+  tied_head: False
+  softmax_negatives: 0
+  learner: adam
+  learning_rate: 0.001
+  weight_decay: 0.0
+  train_batch_size: 128
+  stopping_step: 10
+  weight_average: 0.0

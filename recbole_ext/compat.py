@@ -1,0 +1,19 @@
+"""The global repairs that RecBole needs on today's NumPy and SciPy. Importing this module applies them."""
+
+import numpy as np
+from scipy.sparse import dok_matrix
+
+# RecBole's Config reads np.float_, np.complex_ and np.unicode_; its Interaction and metrics read np.float and np.bool.
+for _name, _type in {
+    "float_": np.float64,
+    "complex_": np.complex128,
+    "unicode_": np.str_,
+    "float": np.float64,
+    "bool": np.bool_,
+}.items():
+    if _name not in vars(np):
+        setattr(np, _name, _type)
+
+# RecBole's graph models (LightGCN, NGCF, GCMC, SpectralCF) fill a matrix through a method that SciPy removed.
+if not hasattr(dok_matrix, "_update"):
+    dok_matrix._update = lambda matrix, entries: matrix._dict.update(entries)

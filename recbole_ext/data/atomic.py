@@ -1,0 +1,90 @@
+"""Reading RecBole's atomic files: quickly, with ids as text, and with errors that name the line."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from recbole.utils import FeatureType
+
+from recbole_ext.errors import UserError, did_you_mean
+
+_TYPES = {kind.value: kind for kind in FeatureType}
+
+
+@dataclass
+class AtomicFile:
+    """A file whose header gives each column as `name:type`."""
+
+    path: Path
+    separator: str
+    encoding: str | None
+
+    def __post_init__(self) -> None:
+        self.types: dict[str, FeatureType] = {}
+        for cell in self._read(header=None, nrows=1, dtype=str).iloc[0].dropna():
+            name, _, kind = cell.strip().rpartition(":")
+            if not name or kind not in _TYPES or name in self.types:
+                raise UserError(
+                    f"{self.path}, line 1: {cell!r} should be a column of its own written name:type, with a type from "
+                    f"{', '.join(_TYPES)}, and columns should be separated by {self.separator!r} (field_separator). "
+                    "`recbole-ext convert` makes atomic files from other tables."
+                )
+            self.types[name] = _TYPES[kind]
+
+    def require(self, column: str, setting: str) -> None:
+        if column not in self.types:
+            raise UserError(
+                f"{self.path} has no column '{column}' ({setting}).{did_you_mean(column, self.types)} "
+                f"Its columns are: {', '.join(self.types)}."
+            )
+
+    def read(self, columns: list[str]) -> pd.DataFrame:
+        """These columns, indexed by line number. Tokens are categorical, sequences are text, and empty is NaN."""
+        kinds = {FeatureType.TOKEN: "category", FeatureType.FLOAT: "float64"}
+        dtypes = {name: kinds.get(kind, "object") if name in columns else "object" for name, kind in self.types.items()}
+        layout = {"header": 0, "names": list(self.types), "index_col": False, "skip_blank_lines": False}
+        floats = [name for name, dtype in dtypes.items() if dtype == "float64"]
+        missing = {name: ["", "nan", "NaN", "NA", "None", "null"] if name in floats else [""] for name in self.types}
+        try:
+            frame = self._read(dtype=dtypes, na_values=missing, **layout)
+        except UserError:
+            raise
+        except ValueError as error:
+            raise self._not_a_number(self._read(dtype=str, na_values=missing, **layout)[floats], error) from None
+        frame.index += 2
+        frame = frame.dropna(how="all")[columns]
+        for name in columns:
+            if dtypes[name] == "category" and (broken := [id_ for id_ in frame[name].cat.categories if "\n" in id_]):
+                line = frame.index[frame[name] == broken[0]][0]
+                raise UserError(f"{self.path}, line {line}: a quote in column '{name}' is not closed on its line.")
+        return frame
+
+    def _read(self, **options: Any) -> pd.DataFrame:
+        engine = "c" if len(self.separator) == 1 else "python"
+        options = {"sep": self.separator, "engine": engine, "keep_default_na": False, "na_values": [""]} | options
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", pd.errors.ParserWarning)
+                return pd.read_csv(self.path, encoding=self.encoding or "utf-8", **options)
+        except pd.errors.EmptyDataError:
+            raise UserError(f"{self.path} is empty.") from None
+        except pd.errors.ParserWarning:
+            raise UserError(f"{self.path}, line 2: the row has more fields than the header.") from None
+        except pd.errors.ParserError as error:
+            raise UserError(f"{self.path} is malformed: {str(error).rpartition('error: ')[2].strip()}.") from None
+        except (UnicodeError, LookupError) as error:
+            raise UserError(f"{self.path} cannot be read as text ({error}). Set `encoding`.") from None
+
+    def _not_a_number(self, text: pd.DataFrame, error: ValueError) -> UserError:
+        for name in text:
+            bad = np.flatnonzero(pd.to_numeric(text[name], errors="coerce").isna() & text[name].notna())
+            if len(bad):
+                return UserError(
+                    f"{self.path}, line {bad[0] + 2}: {text[name].iloc[bad[0]]!r} in '{name}' is not a number."
+                )
+        return UserError(f"{self.path} is malformed: {error}.")

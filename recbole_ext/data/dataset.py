@@ -1,0 +1,178 @@
+"""The dataset that every model shares: ordered events, one split, and RecBole's views of them."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from torch import Tensor
+
+from recbole_ext.data.catalogue import Catalogue, read_catalogue
+from recbole_ext.data.events import CONTEXT, TEST, TRAIN, VALID, Events
+from recbole_ext.data.loading import LoadedDataset
+from recbole_ext.data.prefixes import PrefixRows
+from recbole_ext.data.splitting import event_order, sequence_starts, split_events
+from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.nn.histories import count_within
+from recbole_ext.settings.catalog import DATASET_CONFIGS
+
+
+class EventDataset(LoadedDataset):
+    """`events` and `columns` hold one entry for each event. `build()` gives RecBole's three datasets, as views."""
+
+    events: Events
+    columns: dict[str, Tensor]
+    catalogue: Catalogue
+
+    def __init__(self, config: Any) -> None:
+        _fetch_if_missing(config)
+        super().__init__(config)
+        Dataset._change_feat_format(self)
+        self._drop_unused_col()
+        self.columns = dict(self.inter_feat.interaction)
+        history_field = self.iid_field + config["LIST_SUFFIX"]
+        if self.benchmark_filename_list and history_field in self.columns:
+            self._unfold_lists(history_field)
+        else:
+            self._order_and_split()
+        del self.exact_times
+        self.expose_columns()
+        self.catalogue = read_catalogue(self, config, config.settings.given)
+        if not len(self.events.targets(TRAIN)):
+            raise UserError(
+                "No user has two training events, so there is nothing to learn. Check the split, and USER_ID_FIELD."
+            )
+
+    def expose_columns(self) -> None:
+        """Show the events to RecBole, and declare the `*_list` fields that sequential models read."""
+        self.inter_feat = Interaction(self.columns)
+        self.item_id_list_field = self.iid_field + self.config["LIST_SUFFIX"]
+        if self.config.sequential:
+            self._aug_presets()
+
+    def _benchmark_presets(self) -> None:
+        """RecBole's gives pre-split lists wrong lengths on pandas 3; `_unfold_lists` reads them."""
+
+    def _file_phases(self) -> np.ndarray:
+        return np.repeat(np.array([TRAIN, VALID, TEST], dtype=np.int8), self.file_size_list)
+
+    def _order_and_split(self) -> None:
+        config, times = self.config, self.exact_times
+        users, items = (self.columns[field].numpy() for field in (self.uid_field, self.iid_field))
+        in_time = config["eval_args"]["order"] == "TO"
+        keys = [self._file_phases()] if self.benchmark_filename_list else []
+        keys += [times] if in_time and times is not None else []
+        shuffled = not in_time or (config["tie_order"] == "shuffle" and times is not None)
+        order = event_order(users, items, keys, config["split_seed"] if shuffled else None)
+        self.columns = {name: column[torch.from_numpy(order)] for name, column in self.columns.items()}
+        users, items = (self.columns[field].numpy() for field in (self.uid_field, self.iid_field))
+        times = None if times is None else times[order]
+        if self.benchmark_filename_list:
+            phases = keys[0][order]
+        else:
+            phases = split_events(users, times, config["eval_args"], self._calcu_split_ids, config["split_seed"])
+        self.events = Events(users, items, sequence_starts(users), phases, times)
+
+    def _unfold_lists(self, history_field: str) -> None:
+        """Make each row of pre-split files, with its own history, a sequence whose only target is its last event."""
+        suffix = self.config["LIST_SUFFIX"]
+        lengths = (self.columns[history_field] > 0).sum(1).numpy() + 1
+        rows, steps = np.repeat(np.arange(len(lengths)), lengths), count_within(lengths)
+        context = steps < lengths[rows] - 1
+        unfolded = {}
+        for name, column in self.columns.items():
+            if not name.endswith(suffix) and name != self.item_list_length_field:
+                unfolded[name] = column[rows]
+                if name + suffix in self.columns:
+                    unfolded[name][context] = self.columns[name + suffix][rows[context], steps[context]]
+        self.columns = unfolded
+        phases = self._file_phases()[rows]
+        # A first event appears once as a whole history, so there it counts as a training event.
+        phases[context & ((lengths[rows] > 2) | (phases != TRAIN))] = CONTEXT
+        users, items = (unfolded[field].numpy() for field in (self.uid_field, self.iid_field))
+        self.events = Events(users, items, np.arange(len(rows)) - steps, phases)
+
+    def with_events(self, events: Events) -> EventDataset:
+        """The same data under another split."""
+        other = copy.copy(self)
+        other.events = events
+        other.__dict__.pop("fingerprint", None)
+        return other
+
+    def view(self, phase: int) -> EventDataset:
+        """One phase as RecBole's models expect it: prefix rows for a sequential model, else plain rows."""
+        if self.config.sequential:
+            return self.copy(PrefixRows(self, self.events.targets(phase)))
+        rows = torch.from_numpy(np.flatnonzero(self.events.phases == phase))
+        return self.copy(Interaction({name: column[rows] for name, column in self.columns.items()}))
+
+    def build(self) -> list[EventDataset]:
+        return [self.view(phase) for phase in (TRAIN, VALID, TEST)]
+
+    def inter_matrix(self, form: str = "coo", value_field: str | None = None) -> sp.spmatrix:
+        """Users by items, from the training events alone."""
+        rows = torch.from_numpy(np.flatnonzero(self.events.phases == TRAIN))
+        table = Interaction(
+            {name: self.columns[name][rows] for name in (self.uid_field, self.iid_field, value_field) if name}
+        )
+        return self._create_sparse_matrix(table, self.uid_field, self.iid_field, form, value_field)
+
+    @cached_property
+    def repeat_share(self) -> float:
+        """That of the training events; a saved model remembers it."""
+        return self.events.repeat_share()
+
+    @property
+    def user_tokens(self) -> np.ndarray:
+        return self.field2id_token[self.uid_field]
+
+    @property
+    def item_tokens(self) -> np.ndarray:
+        return self.field2id_token[self.iid_field]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the ids, the events' order and the split. It is the same for every model."""
+        digest = hashlib.sha256()
+        self.events.update_digest(digest)
+        for tokens in (self.user_tokens, self.item_tokens):
+            digest.update("\n".join(tokens).encode())
+        return digest.hexdigest()
+
+    @property
+    def features_fingerprint(self) -> str:
+        """A hash of what else a model or a metric may read: other columns, features and categories."""
+        digest = hashlib.sha256(self.catalogue.item_categories.tobytes())
+        tables = [self.columns] + [feat.interaction for feat in (self.user_feat, self.item_feat) if feat is not None]
+        for table in tables:
+            for name in sorted(table.keys() - {self.uid_field, self.iid_field}):
+                digest.update(table[name].contiguous().numpy().data)
+        for weights in self._preloaded_weight.values():
+            digest.update(weights.tobytes())
+        return digest.hexdigest()
+
+
+def _fetch_if_missing(config: Any) -> None:
+    folder, name = Path(config["data_path"]), config["dataset"]
+    if any(folder.glob(f"{name}*.inter")):
+        return
+    if config["source"]:
+        from recbole_ext.data.download import fetch_dataset
+
+        fetch_dataset(name, folder.parent, config["source"], config["download_url"])
+        return
+    known = {path.stem for path in DATASET_CONFIGS.glob("*.yaml")} | {
+        path.parent.name for path in folder.parent.glob("*/*.inter")
+    }
+    raise UserError(
+        f"There is no dataset '{name}': {folder / name}.inter does not exist.{did_you_mean(name, known - {name})} "
+        "Set --data_path to the folder that holds the dataset's folder, or make one with `recbole-ext convert`."
+    )

@@ -1,0 +1,250 @@
+"""RecBole's loading and filtering, with the steps replaced that are slow or wrong on today's pandas."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from recbole.data.dataset import SequentialDataset
+from recbole.data.interaction import Interaction
+from recbole.utils import FeatureSource, FeatureType
+
+from recbole_ext import compat as _compat  # noqa: F401
+from recbole_ext.data.atomic import AtomicFile
+from recbole_ext.errors import UserError, did_you_mean
+
+log = logging.getLogger(__name__)
+_SEQUENCES = {FeatureType.TOKEN_SEQ: object, FeatureType.FLOAT_SEQ: np.float64}
+_FILTERS = ("user_inter_num_interval", "item_inter_num_interval", "val_interval", "filter_inter_by_user_or_item")
+
+
+class LoadedDataset(SequentialDataset):
+    """Ids are text, and are numbered in sorted order. User and item files never add a user or an item."""
+
+    inter_feat: Any
+    user_feat: Any
+    item_feat: Any
+
+    def _load_data(self, token: str, dataset_path: str) -> None:
+        parts = [f"{token}.{part}" for part in self.benchmark_filename_list or ()] or [token]
+        wanted = [f"{part}.inter" for part in parts] + [
+            f"{token}.{suffix}" for suffix in self.config["additional_feat_suffix"] or ()
+        ]
+        for name in wanted:
+            if not Path(dataset_path, name).is_file():
+                raise UserError(f"The file {Path(dataset_path, name)} does not exist.")
+        super()._load_data(token, dataset_path)
+
+    def _columns_to_load(self, file: AtomicFile, source: str) -> list[str]:
+        load_col, unload_col = self.config["load_col"], (self.config["unload_col"] or {}).get(source, [])
+        listed = list(file.types) if load_col is None or load_col.get(source) == "*" else load_col.get(source, [])
+        wanted = {column: "load_col" for column in listed if column not in unload_col}
+        if source == "item":
+            wanted |= dict.fromkeys(self.config["selected_features"] or (), "selected_features")
+        wanted |= {column: "val_interval" for column in self.config["val_interval"] or () if column in file.types}
+        if source == "inter" or (source == "user" and wanted):
+            wanted[self.uid_field] = "USER_ID_FIELD"
+        if source == "inter" or (source == "item" and wanted):
+            wanted[self.iid_field] = "ITEM_ID_FIELD"
+        if source == "inter":
+            ordered_by_time = self.config["eval_args"]["order"] == "TO" and not self.benchmark_filename_list
+            if ordered_by_time or self.time_field in file.types:
+                wanted[self.time_field] = "TIME_FIELD"
+            if self.iid_field + self.config["LIST_SUFFIX"] in file.types:
+                wanted[self.iid_field + self.config["LIST_SUFFIX"]] = "LIST_SUFFIX"
+        for column, setting in wanted.items():
+            file.require(column, setting)
+        return [column for column in file.types if column in wanted]
+
+    def _load_feat(self, filepath: str, source: FeatureSource | str) -> pd.DataFrame | None:
+        file = AtomicFile(Path(filepath), self.config["field_separator"], self.config["encoding"])
+        columns = self._columns_to_load(file, getattr(source, "value", source))
+        if not columns:
+            return None
+        for field in (self.uid_field, self.iid_field):
+            if field in columns and file.types[field] != FeatureType.TOKEN:
+                raise UserError(f"{filepath}: the id column '{field}' should have the type token.")
+        frame = file.read(columns)
+        for field in columns:
+            kind = file.types[field]
+            self.set_field_property(field, kind, source, 1)
+            if "float" in kind.value:
+                self.field2bucketnum[field] = 2
+            if kind in _SEQUENCES:
+                frame[field] = self._split_sequences(frame[field], _SEQUENCES[kind], filepath)
+                self.field2seqlen[field] = max(map(len, frame[field]), default=0)
+        for field in (self.uid_field, self.iid_field):
+            if field in frame and frame[field].isna().any():
+                lines = frame.index[frame[field].isna()]
+                log.warning(
+                    "%s: %d rows without %s are left out, the first on line %d.", filepath, len(lines), field, lines[0]
+                )
+                frame = frame.drop(lines)
+        if source == FeatureSource.INTERACTION and self.time_field in frame:
+            if file.types[self.time_field] != FeatureType.FLOAT:
+                raise UserError(f"{filepath}: the time column '{self.time_field}' should have the type float.")
+            if len(lines := frame.index[~np.isfinite(frame[self.time_field])]):
+                raise UserError(
+                    f"{filepath}, line {lines[0]}: '{self.time_field}' is missing, so the row has no place in time."
+                )
+        return frame
+
+    def _split_sequences(self, column: pd.Series, dtype: Any, filepath: str) -> pd.Series:
+        limit, separator = (self.config["seq_len"] or {}).get(column.name), self.config["seq_separator"]
+        try:
+            rows = [np.array([*filter(None, text.split(separator))][:limit], dtype=dtype) for text in column.fillna("")]
+        except ValueError as error:
+            raise UserError(f"{filepath}: column '{column.name}' should hold numbers: {error}.") from None
+        return pd.Series(rows, index=column.index, dtype=object)
+
+    def _init_alias(self) -> None:
+        history = self.iid_field + self.config["LIST_SUFFIX"]
+        if history in self.field2type:
+            self.config["alias_of_item_id"] = [*(self.config["alias_of_item_id"] or []), history]
+        for setting in (
+            "alias_of_user_id",
+            "alias_of_item_id",
+            "val_interval",
+            "threshold",
+            "normalize_field",
+            "selected_features",
+        ):
+            for field in self.config[setting] or ():
+                if field not in self.field2type:
+                    suggestion = did_you_mean(field, self.field2type)
+                    raise UserError(f"{setting} names the column '{field}', which is not loaded.{suggestion}")
+        super()._init_alias()
+
+    def _data_processing(self) -> None:
+        if self.inter_feat.empty:
+            raise UserError(f"The dataset '{self.dataset_name}' has no interactions.")
+        self.feat_name_list = self._build_feat_name_list()
+        if self.benchmark_filename_list is None:
+            self._data_filtering()
+        self._keep_features_of_known_ids()
+        times = self.inter_feat[self.time_field].to_numpy(copy=True) if self.time_field in self.inter_feat else None
+        self._remap_ID_all()
+        self._user_item_feat_preparation()
+        self._fill_nan()
+        self._set_label_by_threshold()
+        self._normalize()
+        self._discretization()
+        self._preload_weight_matrix()
+        self.exact_times = times
+
+    def _data_filtering(self) -> None:
+        read = len(self.inter_feat)
+        if keep := self.config["rm_dup_inter"]:
+            inter = self.inter_feat
+            by_time = inter.sort_values(self.time_field, kind="stable") if self.time_field in inter else inter
+            self.inter_feat = inter.drop(by_time.index[by_time.duplicated([self.uid_field, self.iid_field], keep=keep)])
+        self._filter_by_field_value()
+        self._filter_inter_by_user_or_item()
+        self._filter_by_inter_num()
+        if self.inter_feat.empty:
+            filters = ", ".join(f"{key}={self.config[key]}" for key in _FILTERS if self.config[key])
+            raise UserError(
+                f"Filtering leaves the dataset empty: none of its {read:,} interactions passes. Loosen {filters}."
+            )
+        self.inter_feat = self.inter_feat.reset_index(drop=True)
+
+    def _filter_by_field_value(self) -> None:
+        for field, allowed in (self.config["val_interval"] or {}).items():
+            for feat in self.field2feats(field):
+                if self.field2type[field] == FeatureType.FLOAT:
+                    kept = self._within_intervals(feat[field].to_numpy(), self._parse_intervals_str(allowed))
+                else:
+                    kept = feat[field].isin([str(token) for token in allowed]).to_numpy()
+                for id_field, side in ((self.uid_field, self.user_feat), (self.iid_field, self.item_feat)):
+                    if feat is side:
+                        self.inter_feat = self.inter_feat[self.inter_feat[id_field].isin(feat[id_field][kept])].copy()
+                feat.drop(feat.index[~kept], inplace=True)
+
+    def _filter_by_inter_num(self) -> None:
+        rules = [
+            (self.inter_feat[field].cat.codes.to_numpy(), self._parse_intervals_str(self.config[setting]))
+            for field, setting in (
+                (self.uid_field, "user_inter_num_interval"),
+                (self.iid_field, "item_inter_num_interval"),
+            )
+            if self.config[setting]
+        ]
+        rows = np.arange(len(self.inter_feat))
+        while len(rows):
+            kept = np.ones(len(rows), dtype=bool)
+            for codes, intervals in rules:
+                kept &= self._within_intervals(np.bincount(codes[rows]), intervals)[codes[rows]]
+            if kept.all():
+                break
+            rows = rows[kept]
+        if len(rows) < len(self.inter_feat):
+            self.inter_feat = self.inter_feat.iloc[rows]
+
+    def _keep_features_of_known_ids(self) -> None:
+        for name, alias in (("user_feat", self.alias["user_id"]), ("item_feat", self.alias["item_id"])):
+            if (feat := getattr(self, name)) is not None:
+                known = [
+                    _tokens(self.inter_feat[field], self.field2type[field])
+                    for field in alias
+                    if field in self.inter_feat
+                ]
+                setattr(
+                    self, name, feat[feat[alias[0]].isin({token for part in known for token in part.categories})].copy()
+                )
+
+    def _remap(self, remap_list: list[tuple[pd.DataFrame, str, FeatureType]]) -> None:
+        columns = [_tokens(feat[field], kind) for feat, field, kind in remap_list]
+        vocabulary = pd.Index(
+            sorted({token for column in columns for token in column.categories.tolist()}), dtype=object
+        )
+        id_to_token = np.array(["[PAD]", *vocabulary], dtype=object)
+        token_to_id = {token: index for index, token in enumerate(id_to_token)}
+        for (feat, field, kind), column in zip(remap_list, columns, strict=True):
+            self.field2id_token[field], self.field2token_id[field] = id_to_token, token_to_id
+            ids = np.append(vocabulary.get_indexer(column.categories) + 1, 0)[column.codes]  # a missing code is -1
+            if kind == FeatureType.TOKEN:
+                feat[field] = ids
+            else:
+                rows = np.split(ids, np.cumsum([len(row) for row in feat[field]]))[:-1]
+                feat[field] = pd.Series(rows, index=feat.index, dtype=object)
+
+    def _fill_nan(self) -> None:
+        for feat in (getattr(self, name) for name in self.feat_name_list):
+            for field in feat:
+                kind = self.field2type[field]
+                if kind in _SEQUENCES:
+                    empty = np.array([], dtype=np.int64 if kind == FeatureType.TOKEN_SEQ else np.float64)
+                    feat[field] = pd.Series(
+                        [empty if isinstance(row, float) else row for row in feat[field]], feat.index, object
+                    )
+                elif feat[field].hasnans:
+                    feat[field] = feat[field].fillna(0 if kind == FeatureType.TOKEN else feat[field].mean())
+
+    def _normalize(self) -> None:
+        fields = self.config["normalize_field"] or (self.float_like_fields if self.config["normalize_all"] else [])
+        for field in set(fields) & set(self.float_like_fields):
+            for feat in self.field2feats(field):
+                values = np.concatenate(feat[field].tolist()) if self.field2type[field] in _SEQUENCES else feat[field]
+                low, spread = values.min(), values.max() - values.min()
+                feat[field] = (feat[field] - low) / spread if spread else feat[field] * 0 + 1
+
+    def _dataframe_to_interaction(self, data: pd.DataFrame) -> Interaction:
+        """As RecBole's, but plain columns are converted whole."""
+        dtypes = {FeatureType.TOKEN: np.int64, FeatureType.FLOAT: np.float32}
+        plain = [field for field in data if self.field2type[field] in dtypes and data[field].dtype != object]
+        rest = super()._dataframe_to_interaction(data.drop(columns=plain))
+        whole = {
+            field: torch.from_numpy(data[field].to_numpy(dtypes[self.field2type[field]], copy=True)) for field in plain
+        }
+        return Interaction(whole | rest.interaction)
+
+
+def _tokens(column: pd.Series, kind: FeatureType) -> pd.Categorical:
+    """A column's tokens, those of sequences end to end, with no unused category."""
+    tokens = pd.Categorical(column if kind == FeatureType.TOKEN else np.concatenate([np.array([], object), *column]))
+    used = np.bincount(tokens.codes.astype(np.int64) + 1, minlength=len(tokens.categories) + 1)[1:] > 0
+    return tokens if used.all() else tokens.set_categories(tokens.categories[used])

@@ -1,0 +1,143 @@
+"""Running the ranking pipeline over the validation or test cases."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+from tqdm import tqdm
+
+from recbole_ext.data.dataset import EventDataset
+from recbole_ext.data.events import TEST, VALID, Cases
+from recbole_ext.evaluation.collector import RankingCollector
+from recbole_ext.evaluation.pipeline import Policy, Ranker, Ranking
+from recbole_ext.evaluation.sampling import draw_negatives
+from recbole_ext.models.routed import RoutedRecommender
+from recbole_ext.nn.histories import Histories
+from recbole_ext.nn.pooling import rank, world_size
+from recbole_ext.settings.checks import CATEGORY_METRICS
+
+# `valid_users: auto` samples the validation cases once they need more scores than this, down to at least MIN_SAMPLE.
+MAX_VALID_SCORES, MIN_SAMPLE = 10**9, 5000
+CALIBRATION_SAMPLE = 2048  # cases that set the threshold for a validation during training
+
+
+@dataclass(frozen=True)
+class Query:
+    """One way to rank the cases. Several share one pass of the model."""
+
+    policy: Policy
+    k: int = 0
+    details: frozenset[str] = frozenset()
+    route: np.ndarray | None = None
+
+
+def progress(steps: Iterable[Any], label: str, config: Any) -> Iterable[Any]:
+    """A progress bar on standard error, if that is a terminal."""
+    return tqdm(steps, label, leave=False, disable=None if config["show_progress"] and rank() == 0 else True)
+
+
+class Evaluator:
+    def __init__(self, config: Any, dataset: EventDataset, model: Any) -> None:
+        self.config, self.dataset, self.model = config, dataset, model
+        self.ranker = Ranker(model, dataset)
+        chosen = config["valid_metric"].partition("@")[0]
+        by_default = CATEGORY_METRICS if dataset.catalogue.n_categories and config["category_metrics"] else ()
+        self.collector = RankingCollector(config, dataset, [*config["metrics"], *by_default, chosen])
+        self.stopping_collector = RankingCollector(config, dataset, [chosen])
+        self.policy = Policy.of(config, model, dataset)
+        every = dataset.events.cases(VALID, config["device"])
+        limit = config["valid_users"]
+        if limit == "auto":
+            limit = max(MIN_SAMPLE, MAX_VALID_SCORES // dataset.item_num)
+        self.valid = every.sample(limit or len(every), config["split_seed"])
+        self.valid_is_sample = len(self.valid) < len(every)
+
+    def validate(self, during_training: bool = False) -> dict[str, float]:
+        """The validation metrics, under the routing that will be served: an oracle cannot be, so the selector stands in."""
+        policy = self.policy
+        if policy.routing and policy.routing.routing == "oracle":
+            policy = policy.routed("learned")
+        if (
+            during_training
+            and policy.routing
+            and self.model.slow_ready
+            and 0 < self.model.budget_of(policy.routing) < 1
+        ):
+            self.calibrate(self.valid.sample(CALIBRATION_SAMPLE, 0).histories, [policy.mask_seen])
+        collector = self.stopping_collector if during_training else self.collector
+        k = max(collector.topk) if collector.needs_lists or policy.diversity else 0
+        (ranking,) = self.run(self.valid, [Query(policy, k, collector.details)], VALID)
+        return collector.measure(ranking)["all"] | ({"slow_rate": float(ranking.slow.mean())} if policy.routing else {})
+
+    def calibrate(self, histories: Histories, maskings: Iterable[bool] = (False, True)) -> None:
+        """Fit the thresholds to the selector's outputs on these histories. No target is read."""
+        assert isinstance(self.model, RoutedRecommender)
+        queries = [
+            Query(replace(self.policy, mask_seen=masked).routed("fast"), 0, frozenset({"gates"})) for masked in maskings
+        ]
+
+        def gates(rows: np.ndarray) -> list[Ranking]:
+            scored = self.ranker.score(histories[rows])  # unmasked comes first, so they can share the scores
+            return [self.ranker.rank(scored, query.policy, 0, details=query.details) for query in queries]
+
+        for query, ranking in zip(queries, self._in_batches(histories, gates, "Calibrate"), strict=True):
+            self.model.calibration.fit(torch.as_tensor(ranking.gates), query.policy.mask_seen)
+
+    def run(self, cases: Cases, queries: list[Query], phase: int = TEST) -> list[Ranking]:
+        """One pass over the cases, and a ranking for each query."""
+        device, mode = self.config["device"], self.config["eval_args"]["mode"]["test" if phase == TEST else "valid"]
+        negatives = {}
+        if mode != "full":
+            counts = self.dataset.events.training_counts(self.dataset.item_num)
+            for masked in {query.policy.mask_seen for query in queries}:
+                negatives[masked] = draw_negatives(cases, counts, mode, masked, self.config["split_seed"] + phase)
+
+        def rankings(rows: np.ndarray) -> list[Ranking]:
+            targets = torch.from_numpy(cases.targets[rows]).to(device)
+            allowed = {masked: self._allowed(targets, drawn[rows]) for masked, drawn in negatives.items()}
+            scored = self.ranker.score(
+                cases.histories[rows], torch.stack([*allowed.values()]).any(0) if allowed else None
+            )
+            return [
+                self.ranker.rank(
+                    scored if query is queries[-1] else scored.copy(),
+                    query.policy,
+                    query.k,
+                    allowed=allowed.get(query.policy.mask_seen),
+                    targets=targets,
+                    route=None if query.route is None else torch.from_numpy(query.route[rows]).to(device),
+                    details=query.details,
+                )
+                for query in queries
+            ]
+
+        return self._in_batches(cases.histories, rankings, "Test" if phase == TEST else "Validate")
+
+    def _allowed(self, targets: Tensor, negatives: np.ndarray) -> Tensor:
+        items = torch.cat([targets[:, None], torch.from_numpy(negatives).to(targets.device)], 1)
+        return torch.zeros(len(items), self.dataset.item_num, dtype=torch.bool, device=items.device).scatter_(
+            1, items, True
+        )
+
+    @torch.no_grad()
+    def _in_batches(
+        self, histories: Histories, work: Callable[[np.ndarray], list[Ranking]], label: str
+    ) -> list[Ranking]:
+        """Histories of similar length share a batch. Processes take whole batches, so their results equal one process's."""
+        self.model.eval()
+        order = np.argsort(histories.lengths, kind="stable")
+        batches = np.split(order, range(self.ranker.batch_size, len(order), self.ranker.batch_size))
+        done = [(rows, work(rows)) for rows in progress(batches[rank() :: world_size()], label, self.config)]
+        if world_size() > 1:
+            gathered: list[Any] = [None] * world_size()
+            distributed.all_gather_object(gathered, done)
+            done = [batch for share in gathered for batch in share]
+        places = np.argsort(np.concatenate([rows for rows, _ in done]))
+        return [
+            Ranking.concatenate(list(parts))[places] for parts in zip(*(rankings for _, rankings in done), strict=True)
+        ]

@@ -1,0 +1,55 @@
+"""DSFramePlus, this project's own extension of DS-Frame: a slow system that brings new evidence."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recbole_ext.data.events import TRAIN, Events
+from recbole_ext.errors import UserError
+from recbole_ext.models.fastsasrec import FastSASRec
+from recbole_ext.models.routed import RoutedRecommender
+from recbole_ext.nn.encoder import Encoding
+from recbole_ext.nn.evidence import N_FEATURES, N_SIGNALS, Evidence, Shortlist
+from recbole_ext.nn.histories import Histories
+from recbole_ext.nn.rescorer import Regressor, above_the_rest
+from recbole_ext.settings.networks import RescorerSettings
+
+
+class DSFramePlus(RoutedRecommender, FastSASRec):
+    """It trains as FastSASRec does. `training.rescoring` then fits the re-scorer and the selector."""
+
+    slow_ready = False
+
+    def __init__(self, config: Any, dataset: Any) -> None:
+        super().__init__(config, dataset)
+        if self.routing.route_threshold is not None:
+            raise UserError("DSFramePlus's selector predicts a gain, not a chance, so use budget, not route_threshold.")
+        self.rescorer_settings = settings = self.settings(RescorerSettings)
+        self.evidence = Evidence(settings, torch.from_numpy(self.catalogue_of(dataset).item_categories))
+        self.rescorer = Regressor(N_FEATURES, settings.rescorer_size).requires_grad_(False)
+        self.selector = Regressor(N_SIGNALS, settings.rescorer_size).requires_grad_(False)
+
+    def get_extra_state(self) -> bool:
+        return self.slow_ready
+
+    def set_extra_state(self, state: bool) -> None:
+        self.slow_ready = state
+
+    def gather_evidence(self, events: Events) -> None:
+        self.evidence.fit(events.items, events.starts, events.targets(TRAIN), events.training_counts(self.n_items))
+
+    def shortlist(self, histories: Histories, scores: Tensor) -> Shortlist:
+        return self.evidence.shortlist(scores, histories, self.item_embedding.weight)
+
+    def signals(self, histories: Histories, scores: Tensor) -> Tensor:
+        return self.evidence.signals(scores, histories, self.item_embedding.weight)
+
+    def gate(self, encoding: Encoding, histories: Histories, scores: Tensor) -> Tensor:
+        return self.selector(self.signals(histories, scores))
+
+    def rescore(self, encoding: Encoding, histories: Histories, scores: Tensor, rows: Tensor) -> None:
+        shortlist = self.shortlist(histories[rows.cpu().numpy()], scores if len(rows) == len(scores) else scores[rows])
+        scores[rows[:, None], shortlist.items] = above_the_rest(shortlist.scores, self.rescorer(shortlist.features))

@@ -1,0 +1,82 @@
+"""A Transformer layer over packed rows, with the mathematics of RecBole's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from recbole_ext.nn.basics import Dropout, attention_bias
+from recbole_ext.nn.packing import Packed
+from recbole_ext.settings.networks import EncoderSettings
+
+ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU, "swish": nn.SiLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What queries attend to: keys and values [R, heads, S, d / heads], under a bias [R, heads or 1, Q, S]."""
+
+    keys: Tensor
+    values: Tensor
+    bias: Tensor
+
+
+class Layer(nn.Module):
+    """Attention and a feed-forward network, each with dropout, a residual and then layer norm."""
+
+    def __init__(self, settings: EncoderSettings) -> None:
+        super().__init__()
+        size = settings.hidden_size
+        self.n_heads = settings.n_heads
+        self.query = nn.Linear(size, size)
+        self.key_value = nn.Linear(size, 2 * size)
+        self.output = nn.Linear(size, size)
+        self.attention_norm = nn.LayerNorm(size, eps=settings.layer_norm_eps)
+        self.feed_forward = nn.Sequential(
+            nn.Linear(size, settings.inner_size),
+            ACTIVATIONS[settings.hidden_act](),
+            nn.Linear(settings.inner_size, size),
+        )
+        self.feed_forward_norm = nn.LayerNorm(size, eps=settings.layer_norm_eps)
+        self.attention_dropout = Dropout(settings.attn_dropout_prob)
+        self.dropout = Dropout(settings.hidden_dropout_prob)
+
+    def remember(self, inputs: Tensor, bias: Tensor) -> Memory:
+        """The keys and values of every slot's input [T, d]."""
+        return Memory(*self._keys_and_values(inputs.view(len(bias), -1, inputs.shape[-1])), bias)
+
+    def append(self, memory: Memory, tokens: Tensor, batch: Packed) -> Memory:
+        """Add one token [P, d] for each query, which that query alone can see."""
+        keys, values = self._keys_and_values(batch.to_grid(tokens))
+        n_queries = keys.shape[2]
+        own = attention_bias(torch.eye(n_queries, device=keys.device)).expand(*memory.bias.shape[:3], n_queries)
+        return Memory(
+            torch.cat([memory.keys, keys], 2), torch.cat([memory.values, values], 2), torch.cat([memory.bias, own], 3)
+        )
+
+    def forward(self, inputs: Tensor, memory: Memory, queries_of: Packed | None = None) -> Tensor:
+        """The outputs for every slot's input [T, d], or for those of a batch's queries [P, d]."""
+        queries = self.query(inputs)
+        grid = queries_of.to_grid(queries) if queries_of else queries.view(len(memory.keys), -1, queries.shape[-1])
+        attended = self._attend(grid.unflatten(2, (self.n_heads, -1)).transpose(1, 2), memory)
+        attended = attended.transpose(1, 2).flatten(2)
+        attended = queries_of.from_grid(attended) if queries_of else attended.flatten(0, 1)
+        hidden = self.attention_norm(inputs + self.dropout(self.output(attended)))
+        return self.feed_forward_norm(hidden + self.dropout(self.feed_forward(hidden)))
+
+    def _keys_and_values(self, grid: Tensor) -> tuple[Tensor, Tensor]:
+        keys, values = self.key_value(grid).unflatten(2, (2, self.n_heads, -1)).permute(2, 0, 3, 1, 4).contiguous()
+        return keys, values
+
+    def _attend(self, queries: Tensor, memory: Memory) -> Tensor:
+        if queries.is_cuda or not self.training:
+            dropout = self.attention_dropout.p if self.training else 0.0
+            bias = memory.bias.to(queries.dtype)
+            return F.scaled_dot_product_attention(queries, memory.keys, memory.values, bias, dropout)
+        # On a CPU the fused kernel has no dropout, and its backward pass in bfloat16 is several times slower.
+        logits = (queries * queries.shape[-1] ** -0.5) @ memory.keys.transpose(2, 3)
+        weights = (logits.float() + memory.bias).softmax(-1).to(queries.dtype)
+        return self.attention_dropout(weights) @ memory.values

@@ -1,0 +1,78 @@
+"""Sparse, bounded tables of which items follow which in the training histories."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor, nn
+
+from recbole_ext.nn.histories import count_within
+
+SMOOTHING = 3  # added to an item's count before it scales a transition
+PATH_WIDTH = 32  # neighbours through which two-step similarity is followed
+BLOCK = 4096  # rows of the two-step product held at once
+
+
+class NeighbourTable(nn.Module):
+    """For each item: at most `width` other items [N, width], filled up with 0, and values [N, width, F] for them."""
+
+    def __init__(self, n_items: int, width: int, n_values: int) -> None:
+        super().__init__()
+        self.items = nn.Buffer(torch.zeros(n_items, width, dtype=torch.int32))
+        self.values = nn.Buffer(torch.zeros(n_items, width, n_values, dtype=torch.float16))
+
+    def fill(self, chosen: sp.csr_array, matrices: list[sp.csr_array]) -> None:
+        """Keep the entries of `matrices` at the places of `chosen`, whose rows fit the width."""
+        counts = np.diff(chosen.indptr)
+        rows, slots = np.repeat(np.arange(len(counts)), counts), count_within(counts)
+        items, values = np.zeros(self.items.shape, np.int32), np.zeros(self.values.shape, np.float16)
+        items[rows, slots] = chosen.indices
+        for index, matrix in enumerate(matrices if len(rows) else ()):
+            values[rows, slots, index] = matrix[rows, chosen.indices]
+        self.items.copy_(torch.from_numpy(items))
+        self.values.copy_(torch.from_numpy(values))
+
+    def forward(self, rows: Tensor, items: Tensor, weights: Tensor, places: Tensor, n_candidates: int) -> Tensor:
+        """Sum the values from history entries (rows, items [H]; weights [H, D]) to candidates: [B, C, D·F].
+
+        `places` [B, N] holds 1 + each item's place among its row's candidates, or 0.
+        """
+        found = places.flatten()[rows[:, None] * places.shape[1] + self.items[items]]
+        entry, slot = found.nonzero(as_tuple=True)
+        terms = (weights[entry, :, None] * self.values[items[entry], slot][:, None]).flatten(1)
+        sums = terms.new_zeros(len(places) * n_candidates, terms.shape[1])
+        sums.index_add_(0, rows[entry] * n_candidates + found[entry, slot] - 1, terms)
+        return sums.view(len(places), n_candidates, -1)
+
+
+def transition_matrix(
+    items: np.ndarray, starts: np.ndarray, targets: np.ndarray, counts: np.ndarray, span: int
+) -> sp.csr_array:
+    """T[i, j] sums 1 / distance over the target events j that follow an i within `span` steps, scaled by both counts."""
+    shape = (len(counts), len(counts))
+    scale = ((counts + SMOOTHING) ** -0.5).astype(np.float32)
+    matrix = sp.csr_array(shape, dtype=np.float32)
+    for distance in range(1, span + 1):
+        targets = targets[targets - distance >= starts[targets]]
+        before, after = items[targets - distance].astype(np.int32), items[targets].astype(np.int32)
+        matrix += sp.csr_array((scale[before] * scale[after] / distance, (before, after)), shape=shape)
+    return matrix
+
+
+def strongest(matrix: sp.csr_array, width: int) -> sp.csr_array:
+    """The matrix with only the `width` largest entries of each row."""
+    matrix = matrix.sorted_indices()
+    counts = np.diff(matrix.indptr)
+    for row in np.flatnonzero(counts > width):
+        values = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
+        values[values <= np.partition(values, -width - 1)[-width - 1]] = 0  # a tie at the cut goes whole, not by id
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def two_step_similarity(both_ways: sp.csr_array, width: int) -> sp.csr_array:
+    """How strongly two items share neighbours."""
+    near = strongest(both_ways, PATH_WIDTH)
+    blocks = [strongest(near[start : start + BLOCK] @ near, width) for start in range(0, near.shape[0], BLOCK)]
+    return sp.csr_array(sp.vstack(blocks, format="csr"))

@@ -1,0 +1,81 @@
+"""Mistakes that lie between keys, found before any data is read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.settings.catalog import ModelEntry
+
+CATEGORY_METRICS = ("CategoryEntropy", "CategoryCoverage")
+RANKING_METRICS = (
+    *("Recall", "MRR", "NDCG", "Hit", "Precision", "MAP", "GAUC"),
+    *("ItemCoverage", "AveragePopularity", "ShannonEntropy", "GiniIndex", "TailPercentage"),
+    *CATEGORY_METRICS,
+)
+VALUE_METRICS = ("auc", "mae", "rmse", "logloss")
+LEAVE_ONE_MODES = ("valid_and_test", "valid_only", "test_only")
+
+
+def check_settings(values: dict[str, Any], model: ModelEntry) -> None:
+    _check_metrics(values)
+    _check_protocol(values["eval_args"])
+    if model.packed:
+        _check_network(values, model.name)
+
+
+def _check_metrics(values: dict[str, Any]) -> None:
+    chosen, _, k = values["valid_metric"].partition("@")
+    for name in (*values["metrics"], chosen):
+        if name.lower() in VALUE_METRICS:
+            raise UserError(
+                f"{name} scores labelled rows, and this runner ranks items. Use GAUC, or NDCG and the like."
+            )
+        if name.lower() not in map(str.lower, RANKING_METRICS):
+            raise UserError(f"There is no metric named '{name}'.{did_you_mean(name, RANKING_METRICS)}")
+    if chosen.lower() not in map(str.lower, (*values["metrics"], *CATEGORY_METRICS)):
+        raise UserError(f"valid_metric={values['valid_metric']} needs {chosen} among metrics={values['metrics']}.")
+    if chosen.lower() == "gauc":
+        if k:
+            raise UserError("GAUC has no cut-off: write valid_metric=GAUC.")
+    elif k not in map(str, values["topk"]):
+        raise UserError(
+            f"valid_metric={values['valid_metric']} needs a cut-off from topk={values['topk']}, "
+            f"as in {chosen}@{values['topk'][0]}."
+        )
+
+
+def _check_protocol(eval_args: dict[str, Any]) -> None:
+    if "labeled" in str(eval_args["mode"]) or eval_args["mode"] is None:
+        raise UserError(f"eval_args mode={eval_args['mode']} does not rank items. Use full, uniN or popN.")
+    if str(eval_args["group_by"]).lower() not in ("user", "none"):
+        raise UserError(f"eval_args group_by={eval_args['group_by']} should be user or none.")
+    split = eval_args["split"] or {}
+    if len(split) != 1:
+        raise UserError("eval_args split should name one of LS, RS and TS, as in {LS: valid_and_test}.")
+    ((kind, given),) = split.items()
+    numbers = isinstance(given, list) and all(isinstance(part, int | float) and part >= 0 for part in given)
+    ratios = numbers and len(given) == 3 and given[0] > 0
+    if kind == "LS" and given not in LEAVE_ONE_MODES:
+        raise UserError(f"The split LS: {given} should be one of {', '.join(LEAVE_ONE_MODES)}.")
+    if kind == "RS" and not ratios:
+        raise UserError(f"The split RS: {given} should be three ratios, as in [0.8, 0.1, 0.1].")
+    if kind == "TS" and not (ratios or (isinstance(given, list) and len(given) == 2)):
+        raise UserError(
+            f"The split TS: {given} should be three ratios, or two cut-offs as in [2014-01-01, 2014-04-01]."
+        )
+    if kind == "TS" and eval_args["order"] == "RO":
+        raise UserError("The split TS needs eval_args order=TO.")
+
+
+def _check_network(values: dict[str, Any], name: str) -> None:
+    if values["hidden_size"] % values["n_heads"]:
+        raise UserError(f"hidden_size={values['hidden_size']} should be a multiple of n_heads={values['n_heads']}.")
+    if values["loss_type"] == "BPR" and name != "FastSASRec":
+        raise UserError(f"{name}'s losses are defined on a softmax, so it needs loss_type=CE. FastSASRec takes BPR.")
+    if values["loss_type"] == "BPR" and (values["train_neg_sample_args"] or {}).get("dynamic"):
+        raise UserError("FastSASRec has no dynamic negative sampling. Set dynamic to False, or use loss_type=CE.")
+    if values["learner"] == "sparse_adam":
+        raise UserError(f"{name} has dense weights too. Use learner=adamw with sparse_table=True.")
+    if values["sparse_table"] is True and values["learner"] != "adamw":
+        raise UserError("sparse_table=True needs learner=adamw.")

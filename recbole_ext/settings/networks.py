@@ -1,0 +1,129 @@
+"""The typed settings of each part of our models. properties/model/*.yaml gives their defaults and meanings."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Probability = Annotated[float, Field(ge=0, lt=1)]
+OpenShare = Annotated[float, Field(gt=0, lt=1)]
+Auto = Literal["auto"]
+
+
+class EncoderSettings(BaseModel):
+    n_layers: PositiveInt
+    n_heads: PositiveInt
+    hidden_size: PositiveInt
+    inner_size: PositiveInt
+    hidden_dropout_prob: Probability
+    attn_dropout_prob: Probability
+    embedding_dropout_prob: Probability | None
+    hidden_act: Literal["gelu", "relu", "swish", "tanh", "sigmoid"]
+    layer_norm_eps: PositiveFloat
+    initializer_range: PositiveFloat
+    recency_bias: bool
+    history_dropout_prob: Probability
+
+    @property
+    def input_dropout_prob(self) -> float:
+        return self.hidden_dropout_prob if self.embedding_dropout_prob is None else self.embedding_dropout_prob
+
+
+class HeadSettings(BaseModel):
+    head: Literal["cosine", "dot"]
+    head_temperature: PositiveFloat
+    tied_head: bool
+    loss_type: Literal["CE", "BPR"]
+    softmax_negatives: Auto | NonNegativeInt
+
+
+class PackedTrainingSettings(BaseModel):
+    weight_average: Probability
+    window_overlap: Probability
+    sparse_table: Auto | bool
+    precision: Literal["auto", "float32", "bfloat16"]
+
+
+class ClozeSettings(BaseModel):
+    mask_ratio: Probability
+    prefix_passes: PositiveFloat
+
+
+class SlowSettings(BaseModel):
+    reasoning_steps: PositiveInt
+    base_temperature: PositiveFloat
+    temperature_decay: PositiveFloat
+    step_weight: NonNegativeFloat
+    continuity_weight: NonNegativeFloat
+    step_loss_stride: PositiveInt
+
+
+class SelectorSettings(BaseModel):
+    selector_size: PositiveInt
+    detach_selector: bool
+    train_budget: OpenShare
+    cost_weight: NonNegativeFloat | None
+    step_cost: NonNegativeFloat
+    gate_weight: NonNegativeFloat
+    guidance_weight: NonNegativeFloat
+    budget_weight: NonNegativeFloat
+
+
+class RoutingSettings(BaseModel):
+    routing: Literal["learned", "fast", "slow", "random", "oracle"]
+    budget: Auto | Share
+    route_threshold: OpenShare | None = None
+
+
+class RescorerSettings(BaseModel):
+    rescore_candidates: Annotated[int, Field(ge=2, le=2000)]
+    rescorer_size: PositiveInt
+    rescorer_epochs: PositiveInt
+    transition_span: PositiveInt
+    transition_neighbours: Annotated[int, Field(ge=1, le=2000)]
+    holdout_share: OpenShare
+    evidence: list[Literal["transitions", "similarity", "categories", "repeats"]]
+
+
+class SplitSettings(BaseModel):
+    proxy_items: PositiveInt
+    trend_threshold: Annotated[float, Field(ge=-1, le=1)]
+
+
+class DDSRecSettings(BaseModel):
+    trend_encoder: Literal["transformer", "convolution"]
+    trend_layers: PositiveInt
+    sequence_disentanglement: bool
+    representation_disentanglement: bool
+    category_weight: NonNegativeFloat
+    adversarial_weight: NonNegativeFloat
+    adversary: Literal["prior", "reversal"]
+    fusion_residual: bool
+    category_shrink: Share
+
+
+class ReaRecSettings(BaseModel):
+    reasoning_steps: PositiveInt
+    step_loss_stride: PositiveInt
+
+
+class EnsembleSettings(BaseModel):
+    divergence_weight: NonNegativeFloat
+
+
+class ProgressiveSettings(BaseModel):
+    temperature_decay: PositiveFloat
+    contrastive_from_epoch: PositiveInt
+    contrastive_weight: NonNegativeFloat
+    noise_deviation: NonNegativeFloat
+
+
+class TeddySettings(BaseModel):
+    trend_weight: Share
+
+
+GROUPS: tuple[type[BaseModel], ...] = tuple(
+    group for group in BaseModel.__subclasses__() if group.__module__ == __name__
+)

@@ -1,0 +1,117 @@
+"""Layering the sources of settings into one checked mapping."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.settings import keys
+from recbole_ext.settings.catalog import DATASET_CONFIGS, RECBOLE, ModelEntry, find_model, known_models
+from recbole_ext.settings.checks import check_settings
+from recbole_ext.settings.values import COMMON_TYPES, NETWORK_TYPES, read_yaml, type_like, typed
+
+ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+
+# One protocol for every model, in place of RecBole's defaults for each kind of model.
+PROTOCOL: dict[str, Any] = {
+    "eval_args": {"split": {"LS": "valid_and_test"}, "group_by": "user", "order": "TO", "mode": "full"},
+    "metrics": ["Recall", "MRR", "NDCG", "Hit"],
+    "topk": [5, 10, 20],
+    "valid_metric": "NDCG@10",
+    "filter_inter_by_user_or_item": False,
+    "load_col": {"inter": []},  # the user, item and time columns are always loaded
+    "gpu_id": None,
+}
+MERGED = ("eval_args", "train_neg_sample_args")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every setting of a run, as plain data."""
+
+    model: ModelEntry
+    values: dict[str, Any]
+    given: frozenset[str] = frozenset()  # the keys that the user set
+    unused: tuple[str, ...] = ()  # those of them that have no effect on this model
+
+
+def resolve(options: Mapping[str, Any], config_files: ConfigFiles = None) -> Settings:
+    """Lay `options` over the config files, the dataset's config, the model's properties and RecBole's defaults."""
+    layers = [read_yaml(path) for path in _paths(config_files)] + [dict(options)]
+    named = {key: value for layer in layers for key, value in layer.items()}
+    for key, example in (("model", "DSFrameSASRec"), ("dataset", "ml-100k")):
+        if named.get(key) is None:
+            near = [other for other in named if other not in COMMON_TYPES and did_you_mean(other, [key])]
+            hint = f" There is no setting named '{near[0]}'." if near else ""
+            raise UserError(f"Name a {key}, as in --{key}={example}.{hint}")
+    model = find_model(_common("model", named["model"]))
+    own = model.defaults(_common("recipe", named.get("recipe", "tuned")))
+    values = _base_defaults() | own
+
+    kinds = {key: Any for key in model.keys_read()} | {key: type_like(value) for key, value in values.items()}
+    kinds |= COMMON_TYPES | {key: kind for key, kind in NETWORK_TYPES.items() if key in own and model.packed}
+    if model.origin == "user":  # it may build on any model, so it is given their keys too
+        kinds = {key: Any for key in named if key not in kinds and key in _keys_of_models()} | kinds
+
+    dataset = _common("dataset", named["dataset"])
+    data_path = Path(_common("data_path", named.get("data_path", values["data_path"]))).expanduser().resolve()
+    dataset_files = (DATASET_CONFIGS / f"{dataset}.yaml", data_path / dataset / f"{dataset}.yaml")
+    unused = []
+    for layer in [read_yaml(path) for path in dataset_files if path.is_file()] + layers:
+        for key, value in layer.items():
+            if key in kinds and key not in keys.IGNORED:
+                values[key] = _merge(key, values.get(key), typed(key, value, kinds[key]))
+            elif key in keys.IGNORED or key in _keys_of_models():
+                if key in ("budget", "routing", "train_budget"):
+                    typed(key, value, NETWORK_TYPES[key])
+                unused.append(key)
+            else:
+                suggestion = did_you_mean(key, kinds) or did_you_mean(key, _keys_of_models())
+                raise UserError(f"There is no setting named '{key}'.{suggestion}")
+    values = (
+        {"model": model.reference, "dataset": dataset}
+        | values
+        | {"model": model.reference, "data_path": str(data_path)}
+    )
+    if "valid_metric" not in named and 10 not in values["topk"]:
+        values["valid_metric"] = f"NDCG@{max(values['topk'])}"
+    if "valid_metric" not in named and "ndcg" not in map(str.lower, values["metrics"]):
+        values["metrics"] = [*values["metrics"], "NDCG"]
+    check_settings(values, model)
+    return Settings(model, values, frozenset(named), tuple(dict.fromkeys(unused)))
+
+
+def _common(key: str, value: Any) -> Any:
+    return typed(key, value, COMMON_TYPES[key])
+
+
+def _paths(config_files: ConfigFiles) -> list[Path]:
+    if isinstance(config_files, str) and not Path(config_files).is_file():
+        return [Path(name) for name in config_files.split()]
+    if isinstance(config_files, str | os.PathLike):
+        return [Path(config_files)]
+    return [Path(name) for name in config_files or ()]
+
+
+def _base_defaults() -> dict[str, Any]:
+    recbole = read_yaml(RECBOLE / "properties" / "overall.yaml") | read_yaml(RECBOLE / "properties/dataset/sample.yaml")
+    return (
+        {key: value for key, value in recbole.items() if key not in keys.IGNORED}
+        | PROTOCOL
+        | keys.RunKeys().model_dump()
+    )
+
+
+@cache
+def _keys_of_models() -> frozenset[str]:
+    return frozenset(key for entry in known_models().values() for key in (*entry.defaults(), *entry.keys_read()))
+
+
+def _merge(key: str, old: Any, new: Any) -> Any:
+    """Nested settings merge by their own keys, so a `split` that is given replaces the default whole."""
+    return old | new if key in MERGED and old and new else new

@@ -1,0 +1,107 @@
+"""Files of tensors and plain data: written atomically, and loaded without running any code from them."""
+
+from __future__ import annotations
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from recbole.utils import ModelType
+
+from recbole_ext.errors import UserError
+from recbole_ext.files import atomic_path
+
+FORMAT_VERSION = 1
+
+
+def save(path: Path, kind: str, content: dict[str, Any]) -> None:
+    try:
+        with atomic_path(path) as scratch, scratch.open("wb") as file:
+            torch.save({"format": f"recbole_ext {kind}", "format_version": FORMAT_VERSION} | content, file)
+    except (OSError, RuntimeError) as error:  # torch reports a failed write as a RuntimeError
+        raise UserError(
+            f"{path} could not be written; is the disk full? Earlier files are intact. ({error.__context__ or error})"
+        ) from error
+
+
+def load(path: Path, kind: str, device: torch.device | str = "cpu") -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"{path} does not exist.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            intact = archive.testzip() is None  # torch itself never checks the sums
+        content = torch.load(path, map_location=device, weights_only=True) if intact else None
+    except Exception:  # a damaged archive fails in a dozen ways
+        content = None
+    if not isinstance(content, dict) or content.get("format") != f"recbole_ext {kind}":
+        raise UserError(f"{path} is truncated, damaged, or not a recbole_ext {kind} file.")
+    if content["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{path} has format version {content['format_version']}. Upgrade recbole_ext to open it.")
+    return content
+
+
+def snapshot(model: Any) -> dict[str, Any]:
+    """A copy of all that a model has learned: its weights, RecBole's "other parameters", and its counters."""
+    fitted_when_built = model.type == ModelType.TRADITIONAL and type(model).__module__.startswith("recbole.")
+    other = {} if fitted_when_built else model.other_parameter()
+    other |= {name: value for name, value in vars(model).items() if type(value) in (int, float)}
+    copies: dict[int, Any] = {}  # tied weights stay one tensor
+    weights = {
+        name: copies.setdefault(id(value), _portable(value)) for name, value in model.state_dict(keep_vars=True).items()
+    }
+    return {"weights": weights, "other": {name: _portable(value) for name, value in other.items()}}
+
+
+def restore(model: Any, state: dict[str, Any], device: torch.device) -> None:
+    try:
+        model.load_state_dict(state["weights"])
+    except RuntimeError as error:
+        raise UserError(
+            f"The saved weights do not fit {type(model).__name__}: {' '.join(str(error).split())[:400]}"
+        ) from None
+    model.load_other_parameter({name: _revived(value, device) for name, value in state["other"].items()})
+
+
+def _portable(value: Any) -> Any:
+    """`value` in the types that load safely."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().to("cpu", copy=True)
+    if isinstance(value, np.ndarray | np.generic):
+        return {"numpy array": torch.tensor(np.asarray(value))}
+    if sp.issparse(value):
+        matrix = value.tocoo()
+        return {
+            "scipy matrix": [
+                _portable(matrix.data),
+                _portable(np.stack([matrix.row, matrix.col])),
+                list(map(int, matrix.shape)),
+                value.format,
+            ]
+        }
+    if isinstance(value, list | tuple):
+        return [_portable(part) for part in value]
+    if isinstance(value, dict):
+        return {name: _portable(part) for name, part in value.items()}
+    if isinstance(value, int | float | str | None):
+        return value
+    raise UserError(
+        f"A model's other_parameter of type {type(value).__name__} cannot be saved safely. Make it a tensor."
+    )
+
+
+def _revived(value: Any, device: torch.device) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.to(device)
+    if isinstance(value, list):
+        return [_revived(part, device) for part in value]
+    if not isinstance(value, dict):
+        return value
+    if "numpy array" in value:
+        return value["numpy array"].cpu().numpy()
+    if "scipy matrix" in value:
+        data, places, shape, form = _revived(value["scipy matrix"], device)
+        return sp.coo_matrix((data, tuple(places)), shape=shape).asformat(form)
+    return {name: _revived(part, device) for name, part in value.items()}
