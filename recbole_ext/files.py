@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import csv
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any, TextIO
 
 # A spreadsheet runs a cell that starts with = + - or @, unless the cell is a plain number.
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*(\s*[=+\-@]|[\t\r])")
@@ -29,6 +33,21 @@ def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+
+
+def write_csv(target: Path | TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a table to a stream, or atomically to a file. Users' text should have passed through `spreadsheet_text`."""
+    if isinstance(target, Path):
+        with atomic_path(target) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+            write_csv(file, header, rows)
+    else:
+        rows = iter(rows)
+        first = list(islice(rows, 1))  # so that an error in making the rows comes before any output
+        csv.writer(target, lineterminator="\n").writerows(chain([header], first, rows))
 
 
 def spreadsheet_text(text: str) -> str:

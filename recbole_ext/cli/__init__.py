@@ -1,0 +1,103 @@
+"""The `recbole-ext` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`.
+
+A module that sets `TAKES_SETTINGS` also gets every other `--key=value`, as text, in `args.settings`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from recbole_ext import __version__
+from recbole_ext.errors import DatasetUnavailable, UserError, did_you_mean
+
+COMMANDS = ("train", "resume", "evaluate", "recommend", "convert", "compare", "tune")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def main(argv: list[str] | None = None) -> None:
+    """Run a command. A user's mistake ends the process with one message and a non-zero status."""
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        _run(argv or ["--help"])
+    except DatasetUnavailable as error:
+        _fail(f"{error}\nTo try the same on the data that ships with RecBole:\n  {_on_ml_100k(argv)}")
+    except UserError as error:
+        _fail(str(error))
+    except BrokenPipeError:  # as after `| head`
+        sys.stdout = None
+    except OSError as error:
+        _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        _fail("Interrupted. `recbole-ext resume RUN` goes on from a run's last complete epoch.", 130)
+
+
+def _run(argv: list[str]) -> None:
+    named = not argv[0].startswith("-")
+    command, argv = (argv[0], argv[1:]) if named else ("train", argv)
+    if command not in COMMANDS:
+        raise UserError(
+            f"There is no command '{command}'.{did_you_mean(command, COMMANDS)} The commands are {', '.join(COMMANDS)}."
+        )
+    module = import_module(f"recbole_ext.cli.{command}")
+    parser = _Parser(
+        f"recbole-ext {command}" if named else "recbole-ext",
+        description=module.__doc__,
+        epilog=None if named or not {"-h", "--help"} & set(argv) else _list_commands(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    module.add_arguments(parser)
+    switches = {flag for action in parser._actions if action.nargs in (0, "?") for flag in action.option_strings}
+    args, others = parser.parse_known_args(_joined(argv, switches))
+    args.settings = {}
+    for other in others:
+        flag, _, value = other.partition("=")
+        if not flag.startswith("--"):
+            raise UserError(
+                f"'{other}' is not expected here. Write a setting as --key=value, with quotes around spaces."
+            )
+        if not getattr(module, "TAKES_SETTINGS", False):
+            raise UserError(f"There is no option '{flag}'.{did_you_mean(flag, parser._option_string_actions)}")
+        value = value if "=" in other else "True"
+        if args.settings.setdefault(flag[2:], value) != value:
+            raise UserError(f"{flag} is given twice, with different values.")
+    module.run(args)
+
+
+def _joined(argv: list[str], switches: set[str]) -> list[str]:
+    """`--key value` as `--key=value`, so that argparse never takes a setting's value for a positional argument."""
+    joined: list[str] = []
+    for word in argv:
+        flag = joined[-1] if joined else ""
+        takes_it = word.lower() in ("true", "false") if flag in switches else not word.startswith("--")
+        if flag.startswith("--") and "=" not in flag and takes_it:
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _list_commands() -> str:
+    summaries = {name: str(import_module(f"recbole_ext.cli.{name}").__doc__).splitlines()[0] for name in COMMANDS}
+    return "commands (each has its own --help):\n" + "\n".join(
+        f"  {name:<10} {text}" for name, text in summaries.items()
+    )
+
+
+def _on_ml_100k(argv: list[str]) -> str:
+    kept = [word for word in _joined(argv, set()) if not word.startswith(("--dataset=", "--download_url="))]
+    return shlex.join(["recbole-ext", *kept, "--dataset=ml-100k"])
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(f"Error: {message}" if status == 1 else message, file=sys.stderr)
+    sys.exit(status)

@@ -45,10 +45,9 @@ class AtomicFile:
 
     def read(self, columns: list[str]) -> pd.DataFrame:
         """These columns, indexed by line number. Tokens are categorical, sequences are text, and empty is NaN."""
-        kinds = {FeatureType.TOKEN: "category", FeatureType.FLOAT: "float64"}
-        dtypes = {name: kinds.get(kind, "object") if name in columns else "object" for name, kind in self.types.items()}
+        floats = [name for name in columns if self.types[name] == FeatureType.FLOAT]
+        dtypes = {name: "float64" if name in floats else object for name in self.types}
         layout = {"header": 0, "names": list(self.types), "index_col": False, "skip_blank_lines": False}
-        floats = [name for name, dtype in dtypes.items() if dtype == "float64"]
         missing = {name: ["", "nan", "NaN", "NA", "None", "null"] if name in floats else [""] for name in self.types}
         try:
             frame = self._read(dtype=dtypes, na_values=missing, **layout)
@@ -57,12 +56,15 @@ class AtomicFile:
         except ValueError as error:
             raise self._not_a_number(self._read(dtype=str, na_values=missing, **layout)[floats], error) from None
         frame.index += 2
-        frame = frame.dropna(how="all")[columns]
+        frame = frame[columns]
         for name in columns:
-            if dtypes[name] == "category" and (broken := [id_ for id_ in frame[name].cat.categories if "\n" in id_]):
-                line = frame.index[frame[name] == broken[0]][0]
-                raise UserError(f"{self.path}, line {line}: a quote in column '{name}' is not closed on its line.")
-        return frame
+            if self.types[name] == FeatureType.TOKEN:  # asked for a category, pandas would make 007 a number
+                codes, tokens = pd.factorize(frame[name].to_numpy())
+                frame[name] = pd.Categorical.from_codes(codes, pd.Index(tokens, dtype=object))
+                if broken := [code for code, token in enumerate(tokens) if "\n" in token]:
+                    line = frame.index[codes == broken[0]][0]
+                    raise UserError(f"{self.path}, line {line}: a quote in column '{name}' is not closed on its line.")
+        return frame.dropna(how="all")
 
     def _read(self, **options: Any) -> pd.DataFrame:
         engine = "c" if len(self.separator) == 1 else "python"

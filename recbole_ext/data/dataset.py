@@ -128,7 +128,7 @@ class EventDataset(LoadedDataset):
     @cached_property
     def repeat_share(self) -> float:
         """That of the training events; a saved model remembers it."""
-        return self.events.repeat_share()
+        return float(self.events.repeat_share())
 
     @property
     def user_tokens(self) -> np.ndarray:

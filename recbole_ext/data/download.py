@@ -18,14 +18,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from recbole_ext.data.convert.api import convert
 from recbole_ext.data.convert.output import dataset_files, scratch_folder
-from recbole_ext.errors import UserError
+from recbole_ext.errors import DatasetUnavailable, UserError
 
 TIMEOUT = (4, 15)
 """Seconds to wait for a connection, and then for each block of data."""
-
-
-class DatasetUnavailable(UserError):
-    """A dataset's files are not here and could not be downloaded."""
 
 
 class Source(BaseModel):

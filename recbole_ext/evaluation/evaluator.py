@@ -57,22 +57,24 @@ class Evaluator:
         self.valid = every.sample(limit or len(every), config["split_seed"])
         self.valid_is_sample = len(self.valid) < len(every)
 
+    @property
+    def servable_policy(self) -> Policy:
+        """An oracle cannot be served, so the selector stands in for it."""
+        oracle = self.policy.routing and self.policy.routing.routing == "oracle"
+        return self.policy.routed("learned") if oracle else self.policy
+
+    def slow_rate(self, ranking: Ranking) -> dict[str, float]:
+        return {"slow_rate": float(ranking.slow.mean())} if self.policy.routing and len(ranking.slow) else {}
+
     def validate(self, during_training: bool = False) -> dict[str, float]:
-        """The validation metrics, under the routing that will be served: an oracle cannot be, so the selector stands in."""
-        policy = self.policy
-        if policy.routing and policy.routing.routing == "oracle":
-            policy = policy.routed("learned")
-        if (
-            during_training
-            and policy.routing
-            and self.model.slow_ready
-            and 0 < self.model.budget_of(policy.routing) < 1
-        ):
+        """The validation metrics, under the routing that will be served; during training, only `valid_metric`."""
+        policy, model = self.servable_policy, self.model
+        if during_training and policy.routing and model.slow_ready and 0 < model.budget_of(policy.routing) < 1:
             self.calibrate(self.valid.sample(CALIBRATION_SAMPLE, 0).histories, [policy.mask_seen])
         collector = self.stopping_collector if during_training else self.collector
         k = max(collector.topk) if collector.needs_lists or policy.diversity else 0
         (ranking,) = self.run(self.valid, [Query(policy, k, collector.details)], VALID)
-        return collector.measure(ranking)["all"] | ({"slow_rate": float(ranking.slow.mean())} if policy.routing else {})
+        return collector.measure(ranking)["all"] | self.slow_rate(ranking)
 
     def calibrate(self, histories: Histories, maskings: Iterable[bool] = (False, True)) -> None:
         """Fit the thresholds to the selector's outputs on these histories. No target is read."""

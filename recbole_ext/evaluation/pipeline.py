@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_ext.allocator import keep_freed_memory
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.errors import UserError
 from recbole_ext.evaluation import diversity
@@ -77,8 +78,14 @@ class Ranking:
     gates: np.ndarray | None = None  # [B] the selector's output
     losses: np.ndarray | None = None  # [B] the targets' cross-entropy; 0 for one that cannot be listed
 
-    def __getitem__(self, rows: np.ndarray) -> Ranking:
+    def __getitem__(self, rows: np.ndarray | slice) -> Ranking:
         return replace(self, **{name: part[rows] for name, part in vars(self).items() if part is not None})
+
+    def listed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """For each entry of each list: its request, its rank, its item and its score."""
+        assert self.items is not None and self.scores is not None
+        requests, places = self.items.nonzero()
+        return requests, places + 1, self.items[requests, places], self.scores[requests, places]
 
     @classmethod
     def concatenate(cls, parts: list[Ranking]) -> Ranking:
@@ -90,6 +97,7 @@ class Ranker:
     """Ranks the catalogue for batches of at most `batch_size` histories. Use it under `torch.no_grad()`."""
 
     def __init__(self, model: Any, dataset: EventDataset) -> None:
+        keep_freed_memory()
         self.model, self.dataset = model, dataset
         config, n_items = dataset.config, dataset.item_num
         on_gpu = config["device"].type == "cuda"

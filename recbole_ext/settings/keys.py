@@ -137,3 +137,21 @@ IGNORED = frozenset(
     | {"offset", "group_offset", "checkpoint_dir", "save_dataset", "dataset_save_path", "save_dataloaders"}
     | {"dataloaders_save_path", "valid_metric_bigger", "enable_scaler", "MODEL_TYPE", "MODEL_INPUT_TYPE"}
 )
+
+# Keys that say where and how a run is carried out, and leave its results alone.
+MACHINE = frozenset(
+    {"model", "data_path", "use_gpu", "gpu_id", "threads", "show_progress", "state", "report", "download_url"}
+)
+# Keys that turn a model's scores into lists, and those that measure the lists.
+SERVING = frozenset({"mask_seen", "diversity", "routing", "budget", "route_threshold"})
+MEASURING = frozenset(
+    {"metrics", "topk", "valid_metric", "valid_users", "eval_args", "eval_batch_size", "tail_ratio", "length_threshold"}
+    | {
+        "popularity_share",
+        "category_column",
+        "category_level",
+        "category_counting",
+        "category_metrics",
+        "category_shrink",
+    }
+)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -36,8 +36,13 @@ class Settings:
 
     model: ModelEntry
     values: dict[str, Any]
-    given: frozenset[str] = frozenset()  # the keys that the user set
-    unused: tuple[str, ...] = ()  # those of them that have no effect on this model
+    given: frozenset[str] = frozenset()  # the keys that the user changed from their defaults
+    unused: tuple[str, ...] = ()  # keys that were set, but have no effect on this model
+
+    @property
+    def saved_values(self) -> dict[str, Any]:
+        """What config.yaml holds: all but the folder, so that the file can repeat the run."""
+        return {key: value for key, value in self.values.items() if key != "output_dir"}
 
 
 def resolve(options: Mapping[str, Any], config_files: ConfigFiles = None) -> Settings:
@@ -53,7 +58,7 @@ def resolve(options: Mapping[str, Any], config_files: ConfigFiles = None) -> Set
     own = model.defaults(_common("recipe", named.get("recipe", "tuned")))
     values = _base_defaults() | own
 
-    kinds = {key: Any for key in model.keys_read()} | {key: type_like(value) for key, value in values.items()}
+    kinds = dict.fromkeys(model.keys_read(), Any) | {key: type_like(value) for key, value in values.items()}
     kinds |= COMMON_TYPES | {key: kind for key, kind in NETWORK_TYPES.items() if key in own and model.packed}
     if model.origin == "user":  # it may build on any model, so it is given their keys too
         kinds = {key: Any for key in named if key not in kinds and key in _keys_of_models()} | kinds
@@ -63,6 +68,8 @@ def resolve(options: Mapping[str, Any], config_files: ConfigFiles = None) -> Set
     dataset_files = (DATASET_CONFIGS / f"{dataset}.yaml", data_path / dataset / f"{dataset}.yaml")
     unused = []
     for layer in [read_yaml(path) for path in dataset_files if path.is_file()] + layers:
+        if layer is layers[0]:
+            defaults = dict(values)
         for key, value in layer.items():
             if key in kinds and key not in keys.IGNORED:
                 values[key] = _merge(key, values.get(key), typed(key, value, kinds[key]))
@@ -83,7 +90,44 @@ def resolve(options: Mapping[str, Any], config_files: ConfigFiles = None) -> Set
     if "valid_metric" not in named and "ndcg" not in map(str.lower, values["metrics"]):
         values["metrics"] = [*values["metrics"], "NDCG"]
     check_settings(values, model)
-    return Settings(model, values, frozenset(named), tuple(dict.fromkeys(unused)))
+    given = frozenset(key for key, value in values.items() if value != defaults.get(key))
+    return Settings(model, values, given, tuple(dict.fromkeys(unused)))
+
+
+def resolve_saved(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
+    """A run's own settings, with `changes`. A user's model is imported only when `changes` names it."""
+    name = str(saved.get("model"))
+    if ".py" in name and not changes.get("model"):
+        raise UserError(
+            f"This run's model is your own code, which is imported only when you name it: add --model={name}"
+        )
+    if str(changes.get("model") or name).rpartition(":")[2] != name.rpartition(":")[2]:
+        raise UserError(f"This run holds {name.rpartition(':')[2]}, not {changes['model']}.")
+    settings = resolve(with_budget_in_force({**saved, **changes, "model": changes.get("model") or name}, changes))
+    for key in ("routing", "budget", "route_threshold"):
+        if key in settings.unused and changes.get(key) is not None:
+            raise UserError(f"{settings.model.name} has no slow system, so {key} does not apply.")
+    return settings
+
+
+def with_budget_in_force(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A budget given for an existing run overrules the run's own fixed route or threshold, which would ignore it."""
+    if changes.get("budget") is None or "routing" not in values:
+        return values
+    fixed = values["routing"] in ("fast", "slow") and changes.get("routing") is None
+    return (
+        values
+        | ({"route_threshold": changes.get("route_threshold")} if "route_threshold" in values else {})
+        | ({"routing": "learned"} if fixed else {})
+    )
+
+
+def only(options: Mapping[str, Any], allowed: Collection[str], verb: str) -> None:
+    """Refuse the settings that a command on an existing run cannot change."""
+    for key in options:
+        if key not in allowed:
+            listing = f" It takes: {', '.join(sorted(allowed))}."
+            raise UserError(f"{verb} cannot set '{key}'.{did_you_mean(key, allowed) or listing}")
 
 
 def _common(key: str, value: Any) -> Any:

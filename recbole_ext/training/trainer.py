@@ -19,6 +19,7 @@ from recbole.trainer import Trainer
 from recbole.trainer import trainer as recbole_trainer
 from torch import Tensor
 
+from recbole_ext.allocator import keep_freed_memory
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import TRAIN
 from recbole_ext.data.loader import PackedLoader, recbole_loader
@@ -60,6 +61,7 @@ class ExtTrainer(Trainer):
     """Trains on the dataset's training events. Each epoch is seeded afresh, so a checkpoint needs no random state."""
 
     def __init__(self, config: Any, dataset: EventDataset, model: Any, checkpoint: Path | None = None) -> None:
+        keep_freed_memory()
         self.packed = model.settings(PackedTrainingSettings) if isinstance(model, PackedRecommender) else None
         # RecBole's would make ./log_tensorboard and ./saved, and would collect whole matrices of scores.
         unwanted = dict.fromkeys(("get_tensorboard", "ensure_dir", "Collector", "Evaluator"), lambda *_: None)

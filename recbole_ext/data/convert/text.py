@@ -82,14 +82,14 @@ def find_header(head: Sequence[Line], separators: Sequence[str], known: set[str]
         return (recognised, 0) if recognised > 1 else (0, len(header.names))
 
     candidates = (
-        HeaderLine(number, separator, _split(line[:100_000], separator, quoted))
+        HeaderLine(number, separator, split_cells(line[:100_000], separator, quoted))
         for number, line in head
         for separator in separators
     )
     return max(candidates, key=merit)
 
 
-def _split(line: str, separator: str, quoted: bool) -> list[str]:
+def split_cells(line: str, separator: str, quoted: bool) -> list[str]:
     marked = line.replace(separator, "\x1f")  # the csv module takes no separator longer than one character
     cells = next(csv.reader([marked], delimiter="\x1f", skipinitialspace=True)) if quoted else marked.split("\x1f")
     names = [cell.replace("\x1f", separator).strip() for cell in cells]

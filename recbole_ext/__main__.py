@@ -1,0 +1,6 @@
+"""`python -m recbole_ext`, which is how torchrun and `compare` start it."""
+
+from recbole_ext.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""Train a model and test it; this is what runs when no command is named.
+
+  recbole-ext --model=DSFrameSASRec --dataset=ml-100k
+
+Any setting can be given as --key=value, as in --epochs=20 or --seed=1; docs/settings.md lists them.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import Any
+
+from recbole_ext.experiments.folder import Run
+from recbole_ext.experiments.run import train
+
+TAKES_SETTINGS = True
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", "-m", help="ours (DSFrameSASRec, DDSRec, ...), RecBole's, or file.py:Class")
+    parser.add_argument("--dataset", "-d", help="a folder of atomic files under data_path, or a known name")
+    parser.add_argument("--data_path", metavar="DIR", help="where datasets live (default: dataset)")
+    parser.add_argument("--config_files", metavar='"A.yaml B.yaml"', help="settings; later files overrule earlier ones")
+    parser.add_argument("--output_dir", metavar="RUN", help="the run's folder (default: a new one under runs/)")
+    parser.add_argument(
+        "--refit", nargs="?", const=True, metavar="True|False", help="then train on every event, for serving"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    show(train(**given(args, "model", "dataset", "data_path", "config_files", "output_dir", "refit")))
+
+
+def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """The settings on the command line, with those of the named options that were given."""
+    return args.settings | {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def show(finished: Run) -> None:
+    """Print a run's results and, last, its folder. Under torchrun, the first process does."""
+    from recbole_ext.experiments.summary import summarise
+
+    if os.environ.get("RANK", "0") == "0":
+        print(f"{summarise(finished)}\n\n{finished.path}")

@@ -1,0 +1,85 @@
+"""A dataset as tensors and plain data, in two parts: what a model is built from, and what tells of users."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+import numpy as np
+import torch
+from recbole.data.interaction import Interaction
+from recbole.utils import FeatureSource, FeatureType
+
+from recbole_ext.data.catalogue import Catalogue
+from recbole_ext.data.dataset import EventDataset
+from recbole_ext.data.events import Events
+
+_USER_SOURCES = (FeatureSource.USER, FeatureSource.USER_ID)
+
+
+def dataset_state(dataset: EventDataset) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The part for model.pt, and the part for histories.pt."""
+    tokens = {str(field): tokens.tolist() for field, tokens in dataset.field2id_token.items()}
+    private = {
+        field for field in tokens if field in dataset.alias["user_id"] or dataset.field2source[field] in _USER_SOURCES
+    }
+    events, catalogue = dataset.events, dataset.catalogue
+    public = {
+        "fields": {
+            field: [
+                kind.value,
+                getattr(dataset.field2source[field], "value", dataset.field2source[field]),
+                dataset.field2seqlen[field],
+            ]
+            for field, kind in dataset.field2type.items()
+        },
+        "buckets": dataset.field2bucketnum,
+        "tokens": {field: len(names) if field in private else names for field, names in tokens.items()},
+        "item_features": dataset.item_feat and dataset.item_feat.interaction,
+        "preloaded": {field: torch.from_numpy(weights) for field, weights in dataset._preloaded_weight.items()},
+        "catalogue": vars(catalogue).copy() | {"item_categories": torch.from_numpy(catalogue.item_categories)},
+        "popularity": torch.from_numpy(events.training_counts(dataset.item_num)),
+        "repeat_share": dataset.repeat_share,
+    }
+    public["catalogue"].pop("category_weights", None)
+    return public, {
+        "tokens": {field: tokens[field] for field in private},
+        "user_features": dataset.user_feat and dataset.user_feat.interaction,
+        "columns": dataset.columns,
+        "starts": torch.from_numpy(events.starts),
+        "phases": torch.from_numpy(events.phases),
+    }
+
+
+def restore_dataset(config: Any, public: dict[str, Any], private: dict[str, Any] | None) -> EventDataset:
+    """Without the private part, the dataset has no events, and its users have no names."""
+    dataset = EventDataset.__new__(EventDataset)
+    dataset.config, dataset.dataset_name, dataset.logger = config, config["dataset"], logging.getLogger()
+    dataset.max_item_list_len = config["MAX_ITEM_LIST_LENGTH"]
+    dataset.item_list_length_field = config["ITEM_LIST_LENGTH_FIELD"]
+    dataset._get_preset()
+    dataset._get_field_from_config()
+    sources = {source.value: source for source in FeatureSource}
+    for field, (kind, source, length) in public["fields"].items():
+        dataset.set_field_property(field, FeatureType(kind), sources.get(source, source), length)
+    dataset.field2bucketnum = public["buckets"]
+    for field, tokens in (public["tokens"] | (private["tokens"] if private else {})).items():
+        named = isinstance(tokens, list)
+        dataset.field2id_token[field] = np.array(tokens if named else [""] * tokens, dtype=object)
+        dataset.field2token_id[field] = {token: index for index, token in enumerate(tokens)} if named else {}
+    dataset.alias = {"user_id": np.array([dataset.uid_field])}
+    dataset._preloaded_weight = {field: weights.numpy() for field, weights in public["preloaded"].items()}
+    dataset.catalogue = Catalogue(
+        **public["catalogue"] | {"item_categories": public["catalogue"]["item_categories"].numpy()}
+    )
+    dataset.repeat_share = public["repeat_share"]
+
+    nothing = torch.zeros(0, dtype=torch.int64)
+    private = private or {"columns": dict.fromkeys((dataset.uid_field, dataset.iid_field), nothing)}
+    dataset.item_feat = public["item_features"] and Interaction(public["item_features"])
+    dataset.user_feat = private.get("user_features") and Interaction(private["user_features"])
+    dataset.columns = private["columns"]
+    users, items = (dataset.columns[field].numpy() for field in (dataset.uid_field, dataset.iid_field))
+    dataset.events = Events(users, items, *(private.get(name, nothing).numpy() for name in ("starts", "phases")))
+    dataset.expose_columns()
+    return dataset

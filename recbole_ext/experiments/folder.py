@@ -1,0 +1,137 @@
+"""The folder into which a run writes everything. Nothing here imports torch."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from recbole_ext.errors import UserError
+from recbole_ext.files import write_json, write_text
+from recbole_ext.settings.resolve import Settings
+from recbole_ext.settings.values import read_yaml, to_yaml
+
+CONFIG, METRICS, FINGERPRINT, LOG = "config.yaml", "metrics.json", "fingerprint.json", "train.log"
+USERS, LISTS, CURVES, ROUTING = "users.csv", "lists.csv", "curves.json", "routing.json"
+_OUTPUTS = (CONFIG, USERS, LISTS, CURVES, ROUTING, "model.pt", "histories.pt", "report.html")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run's folder. It is finished once metrics.json is there, which is written last."""
+
+    path: Path
+
+    @classmethod
+    def new(cls, settings: Settings) -> Run:
+        """The folder that `output_dir` names, which must hold no other run; by default a fresh one under runs/."""
+        name = re.sub(r"[^\w.-]", "_", f"{settings.model.name}-{settings.values['dataset']}")
+        default = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+        run = cls(Path(settings.values["output_dir"] or default).expanduser())
+        run.check_free()
+        return run
+
+    @classmethod
+    def existing(cls, path: str | Path) -> Run:
+        run = cls(Path(path).expanduser())
+        if not (run.path / FINGERPRINT).is_file():
+            raise UserError(f"{path} is not a run's folder: it has no {FINGERPRINT}.")
+        return run
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / METRICS).exists()
+
+    @property
+    def checkpoints(self) -> list[Path]:
+        return sorted(self.path.glob("checkpoint*.pt"))
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return self.read(METRICS)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return read_yaml(self.path / CONFIG)
+
+    def read(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_text(encoding="utf-8"))
+        except ValueError as error:
+            raise UserError(f"{self.path / name} is damaged: {error}.") from None
+
+    def check_free(self) -> None:
+        """A run that failed before its first checkpoint has nothing to lose, and may be replaced."""
+        if self.finished:
+            raise UserError(
+                f"{self.path} holds a finished run, which is never overwritten. Choose another --output_dir."
+            )
+        if self.checkpoints:
+            raise UserError(
+                f"{self.path} holds an unfinished run. Go on with `recbole-ext resume {self.path}`, or choose another --output_dir."
+            )
+        present = [name for name in _OUTPUTS if (self.path / name).exists()]
+        if self.path.is_file() or (present and not (self.path / FINGERPRINT).exists()):
+            raise UserError(
+                f"A run in {self.path} would overwrite {present[0] if present else 'that file'}. Choose another --output_dir."
+            )
+
+    def start(self, settings: Settings, fingerprint: dict[str, str]) -> None:
+        self.check_free()
+        write_json(self.path / FINGERPRINT, fingerprint)
+        write_text(self.path / CONFIG, to_yaml(settings.saved_values))
+
+    def check_data(self, fingerprint: dict[str, str]) -> None:
+        recorded = self.read(FINGERPRINT)
+        if any(recorded[name] != value for name, value in fingerprint.items()):
+            raise UserError(
+                f"The data or its split has changed since {self.path} was made. Set --data_path to the same files, or train again."
+            )
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other processes out of the folder, and copy the log into it."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(FileLock(self.path / ".lock", timeout=0))
+            except Timeout:
+                raise UserError(f"Another process is writing to {self.path}.") from None
+            for leftover in self.path.glob(".*.part"):  # from a process that was killed while it wrote
+                leftover.unlink()
+            handler = logging.FileHandler(self.path / LOG, encoding="utf-8")
+            handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+            stack.enter_context(_handling(handler))
+            yield
+
+
+@contextmanager
+def logging_to_terminal(level: str | None = None) -> Iterator[None]:
+    """Show the log on standard error, unless the program that calls us has set up logging itself."""
+    logger = logging.getLogger("recbole_ext")
+    logger.setLevel(logging.INFO)
+    handler = logging.NullHandler() if logger.hasHandlers() else logging.StreamHandler(sys.stderr)
+    handler.setLevel(getattr(logging, (level or "INFO").upper(), logging.INFO))
+    with _handling(handler):
+        yield
+
+
+@contextmanager
+def _handling(handler: logging.Handler) -> Iterator[None]:
+    logger = logging.getLogger("recbole_ext")
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        handler.close()

@@ -1,0 +1,52 @@
+"""One run: train, resume or evaluate. Torch is imported only once the settings are known to be sound."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from recbole_ext.errors import UserError
+from recbole_ext.experiments.folder import Run, logging_to_terminal
+from recbole_ext.settings.keys import MACHINE, MEASURING, SERVING
+from recbole_ext.settings.resolve import ConfigFiles, only, resolve, resolve_saved
+
+
+def train(
+    model: str | None = None, dataset: str | None = None, config_files: ConfigFiles = None, **options: Any
+) -> Run:
+    """Train and test a model. `options` are any settings; they overrule the config files."""
+    named = {key: value for key, value in (("model", model), ("dataset", dataset)) if value is not None}
+    settings = resolve(named | options, config_files)
+    run = Run.new(settings)
+    from recbole_ext.experiments import execution
+
+    with logging_to_terminal(settings.values["state"]):
+        return execution.train(settings, run)
+
+
+def resume(run: str | Path, **options: Any) -> Run:
+    """Go on from the last complete epoch, to the result that an uninterrupted run has. A finished run is left alone."""
+    only(options, MACHINE, "resume")
+    started = Run.existing(run)
+    if started.finished:
+        return started
+    settings = resolve_saved(started.settings, options)
+    from recbole_ext.experiments import execution
+
+    with logging_to_terminal(settings.values["state"]):
+        return execution.train(settings, started, resuming=True)
+
+
+def evaluate(run: str | Path, **options: Any) -> Run:
+    """Test a run's model again under other serving or measuring settings, without training, into a new folder."""
+    only(options, MACHINE | SERVING | MEASURING | {"output_dir"}, "evaluate")
+    source = Run.existing(run)
+    if not source.finished:
+        raise UserError(f"{source.path} is not finished. Go on with `recbole-ext resume {source.path}`.")
+    changes = options | {"refit": False}
+    settings = resolve_saved(source.settings, changes)
+    target = Run.new(settings)
+    from recbole_ext.experiments import execution
+
+    with logging_to_terminal(settings.values["state"]):
+        return execution.evaluate(settings, source, target, changes)

@@ -1,0 +1,76 @@
+"""A fitted model on disk: model.pt, and beside it histories.pt, which a model can be shared without."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_ext.config import ExtConfig
+from recbole_ext.data.dataset import EventDataset
+from recbole_ext.data.state import dataset_state, restore_dataset
+from recbole_ext.errors import UserError
+from recbole_ext.settings.resolve import resolve_saved
+from recbole_ext.training import checkpoints
+from recbole_ext.training.stages import build_model
+
+MODEL, EVALUATED_MODEL, HISTORIES = "model.pt", "model-evaluated.pt", "histories.pt"
+
+
+@dataclass
+class SavedModel:
+    config: ExtConfig
+    dataset: EventDataset
+    model: Any
+    popularity: Tensor
+
+
+def save_model(folder: Path, dataset: EventDataset, model: Any, refitted: Any = None) -> None:
+    """A refitted model becomes model.pt, and the one that the figures describe is kept for `evaluate`."""
+    public, private = dataset_state(dataset)
+    content = {"settings": dataset.config.settings.saved_values, "fingerprint": dataset.fingerprint}
+    checkpoints.save(folder / HISTORIES, "histories", private | {"fingerprint": dataset.fingerprint})
+    evaluated = content | {"dataset": public, "refitted": False} | checkpoints.snapshot(model)
+    checkpoints.save(folder / (MODEL if refitted is None else EVALUATED_MODEL), "model", evaluated)
+    if refitted is not None:
+        public["popularity"] = torch.from_numpy(dataset.events.all_for_training().training_counts(dataset.item_num))
+        checkpoints.save(folder / MODEL, "model", evaluated | {"refitted": True} | checkpoints.snapshot(refitted))
+
+
+def load_model(path: Path, changes: dict[str, Any]) -> SavedModel:
+    """Open a model file, with some settings changed. It needs no dataset, and leaves the random state as it was."""
+    content = checkpoints.load(path, "model")
+    config = ExtConfig(resolve_saved(content["settings"], changes))
+    private = None
+    if path.with_name(HISTORIES).exists():
+        private = checkpoints.load(path.with_name(HISTORIES), "histories")
+        if private["fingerprint"] != content["fingerprint"]:
+            raise UserError(f"{path.with_name(HISTORIES)} belongs to other data than {path}.")
+    elif not config.sequential and config["model"] != "Pop":
+        raise UserError(f"{config['model']} serves known users only, and their {path.with_name(HISTORIES)} is missing.")
+    dataset = restore_dataset(config, content["dataset"], private)
+    if content["refitted"]:
+        dataset = dataset.with_events(dataset.events.all_for_training())
+    with _own_random_state():
+        model = build_model(config, dataset)
+    checkpoints.restore(model, content, config["device"])
+    return SavedModel(config, dataset, model.eval(), content["dataset"]["popularity"])
+
+
+@contextmanager
+def _own_random_state() -> Iterator[None]:
+    """Building a model seeds the global generators, which belong to the program that loads it."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

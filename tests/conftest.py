@@ -1,0 +1,30 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+from support import walks, write_dataset
+
+os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data_path(tmp_path_factory):
+    """Holds the dataset "toy": 200 predictable histories over 60 items, with categories and titles."""
+    path = tmp_path_factory.mktemp("data")
+    write_dataset(path, "toy", walks())
+    return path
+
+
+@pytest.fixture(scope="session")
+def toy(data_path):
+    """Settings for a quick run on "toy"."""
+    return {"dataset": "toy", "data_path": str(data_path), "epochs": 2, "train_batch_size": 256, "report": False}

@@ -1,0 +1,44 @@
+"""Small datasets and models for the tests."""
+
+import numpy as np
+
+from recbole_ext.experiments.execution import prepare
+from recbole_ext.settings.resolve import resolve
+
+SMALL = {"hidden_size": 16, "inner_size": 32, "precision": "float32"}
+NO_DROPOUT = {"hidden_dropout_prob": 0, "attn_dropout_prob": 0, "embedding_dropout_prob": 0, "history_dropout_prob": 0}
+
+
+def walks(n_users=200, n_items=60, lengths=(5, 14), noise=0.1, seed=0):
+    """Histories in which item i is followed by i + 1, or with chance `noise` by any item."""
+    rng = np.random.default_rng(seed)
+    histories = []
+    for _ in range(n_users):
+        history = [int(rng.integers(n_items))]
+        for _ in range(rng.integers(*lengths) - 1):
+            history.append(int(rng.integers(n_items)) if rng.random() < noise else (history[-1] + 1) % n_items)
+        histories.append(history)
+    return histories
+
+
+def write_dataset(data_path, name, histories, categories=lambda item: f"c{item // 10} d{item % 3}"):
+    """Users are u000, u001, ... and items i000, i001, ...; a user's events are a day apart. None: no item file."""
+    folder = data_path / name
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = [
+        f"u{user:03}\ti{item:03}\t{1_600_000_000 + 3600 * user + 86400 * step}\n"
+        for user, history in enumerate(histories)
+        for step, item in enumerate(history)
+    ]
+    (folder / f"{name}.inter").write_text("user_id:token\titem_id:token\ttimestamp:float\n" + "".join(rows))
+    if categories:
+        items = sorted({item for history in histories for item in history})
+        rows = [f"i{item:03}\t{categories(item)}\tItem {item}\n" for item in items]
+        (folder / f"{name}.item").write_text("item_id:token\tcategories:token_seq\ttitle:token\n" + "".join(rows))
+    return {"dataset": name, "data_path": str(data_path)}
+
+
+def build(model, *layers, **settings):
+    """An untrained model inside its evaluator, which also holds `config` and `dataset`."""
+    values = {key: value for layer in (*layers, settings) for key, value in layer.items()}
+    return prepare(resolve({"model": model} | values))
