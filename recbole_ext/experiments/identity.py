@@ -1,0 +1,66 @@
+"""A hash of all that decides a run's results: its settings, its data and a user's code. Nothing here imports torch."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from recbole_ext.settings.catalog import RECBOLE
+from recbole_ext.settings.keys import MACHINE
+from recbole_ext.settings.resolve import Settings
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def safe_name(text: str) -> str:
+    """Text as a part of a folder's name."""
+    return re.sub(r"[^\w.-]", "_", text)[:80]
+
+
+def identity(settings: Settings) -> dict[str, Any]:
+    """It is the same on any machine, and wherever the files are."""
+    ignored = MACHINE if settings.model.packed else MACHINE | {"recipe"}
+    values = {key: value for key, value in settings.saved_values.items() if key not in ignored}
+    files = {"dataset's files": _hashes(data_files(settings)), "model's code": _hashes(_user_code(settings))}
+    return values | {"model": settings.model.name} | files
+
+
+def data_files(settings: Settings) -> list[Path]:
+    """The atomic files that a run can read; none if the dataset has yet to be fetched."""
+    values, name = settings.values, settings.values["dataset"]
+    parts = [f"{part}.inter" for part in values["benchmark_filename"] or ()] or ["inter"]
+    suffixes = [*parts, "user", "item", *(values["additional_feat_suffix"] or ())]
+    for folder in (Path(values["data_path"], name), RECBOLE / "dataset_example" / name):
+        if any(folder.glob("*.inter")):
+            return [path for suffix in suffixes if (path := folder / f"{name}.{suffix}").is_file()]
+    return []
+
+
+def _user_code(settings: Settings) -> list[Path]:
+    """A user's model file, and the files beside it that it imports, directly or not."""
+    files = [Path(settings.model.module)] if settings.model.origin == "user" else []
+    for file in files:
+        for name in re.findall(r"^\s*(?:from|import) (\w+)", file.read_text("utf-8", "replace"), re.M):
+            for path in (files[0].with_name(f"{name}.py"), *sorted(files[0].with_name(name).rglob("*.py"))):
+                if path.is_file() and path not in files and name not in ("recbole", "recbole_ext"):
+                    files.append(path)
+    return files
+
+
+def _hashes(paths: list[Path]) -> list[str]:
+    return [_hash_file(path, path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
+
+
+@cache
+def _hash_file(path: Path, *_version: int) -> str:
+    content = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            content.update(block)
+    return content.hexdigest()
