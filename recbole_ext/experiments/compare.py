@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,11 @@ from pydantic import PositiveInt
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.experiments.captions import entry_notes
 from recbole_ext.experiments.experiment import find_yaml, read_experiment
-from recbole_ext.experiments.folder import logging_to_terminal
+from recbole_ext.experiments.folder import FINGERPRINT, logging_to_terminal
 from recbole_ext.experiments.identity import data_files, digest, safe_name
 from recbole_ext.experiments.plan import Entry, layered, plan
 from recbole_ext.experiments.pool import Pool
+from recbole_ext.experiments.preflight import preflight
 from recbole_ext.files import write_text
 from recbole_ext.settings.checks import CATEGORY_METRICS
 from recbole_ext.settings.resolve import MERGED, ConfigFiles, _paths
@@ -25,6 +27,7 @@ if TYPE_CHECKING:  # pandas and scipy are imported only once the experiment is k
     from recbole_ext.experiments.scores import Row
     from recbole_ext.experiments.tables import Section
 
+log = logging.getLogger(__name__)
 HOME = Path("runs", "compare")
 
 
@@ -92,11 +95,16 @@ def compare(
         name = f"{safe_name(file.stem if file else entries[0].dataset)}-{digest([job.name for job in needed])[:8]}"
         path = Path(output_dir or HOME / name).expanduser()
         pool = Pool(Path(runs_dir or Path(output_dir or HOME, "runs")).expanduser())
+        unfinished = [entry for entry in entries if not all(pool.run_of(job).finished for job in entry.jobs.values())]
+        if file and len(unfinished) > 1:
+            preflight(unfinished)
+        if (path / FINGERPRINT).exists():
+            raise UserError(f"{path} holds a single run, whose report would be lost. Choose another --output_dir.")
         path.mkdir(parents=True, exist_ok=True)
         pool.complete(needed, at_once)
         sections = [_section(each, pool, metrics) for each, metrics in zip(by_dataset, shown, strict=True)]
         comparison = Comparison(form.title, path, sections, _failures(entries, pool))
-        _write(comparison)
+        _write(comparison, entries[0].settings.values["report"])
     return comparison
 
 
@@ -145,9 +153,20 @@ def _section(entries: list[Entry], pool: Pool, columns: list[str]) -> Section:
     return Section(dataset, runs, score(dataset, runs), notes, columns)
 
 
-def _write(comparison: Comparison) -> None:
+def _write(comparison: Comparison, report: bool) -> None:
     from recbole_ext.experiments import formats
 
-    formats.write_rows(comparison.path / "results.csv", comparison.rows)
-    write_text(comparison.path / "results.md", formats.markdown(comparison.title, comparison.sections))
+    page, compared = comparison.path / "report.html", [comparison.path / name for name in ("results.csv", "results.md")]
+    before = [path.read_bytes() for path in compared if path.exists()]
+    formats.write_rows(compared[0], comparison.rows)
+    write_text(compared[1], formats.markdown(comparison.title, comparison.sections))
     write_text(comparison.path / "results.tex", formats.latex(comparison.sections))
+    if before != [path.read_bytes() for path in compared]:
+        page.unlink(missing_ok=True)
+    if report and not page.exists():
+        try:
+            from recbole_ext.experiments.report.comparison import write_comparison_report
+
+            write_comparison_report(comparison.path, comparison.title, comparison.sections)
+        except Exception as error:  # the results are already safe
+            log.warning("report.html could not be drawn: %s: %s", type(error).__name__, error)

@@ -1,0 +1,1 @@
+extends: [FastBERT4Rec, DSFrameSASRec]

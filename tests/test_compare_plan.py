@@ -1,0 +1,113 @@
+"""What compare decides before it starts any run."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support import walks, write_dataset
+
+from recbole_ext import UserError, compare
+from recbole_ext.experiments.captions import entry_notes
+from recbole_ext.experiments.experiment import read_experiment
+from recbole_ext.experiments.plan import plan
+from recbole_ext.settings.catalog import PROPERTIES
+from recbole_ext.settings.values import to_yaml
+
+
+def planned(entries, base=None, overrides=None, **parts):
+    experiment = read_experiment(None, {"entries": entries, "datasets": "toy"} | parts)
+    return plan(experiment, base or {}, overrides or {})
+
+
+def name_of(model="FastSASRec", **settings):
+    (job,) = planned([model], settings)[0].jobs.values()
+    return job.name
+
+
+@pytest.mark.parametrize("path", sorted((PROPERTIES / "experiments").glob("*.yaml")), ids=lambda path: path.stem)
+def test_shipped_experiments_are_sound(path):
+    experiment = read_experiment(path, {})
+    entries = plan(experiment, {}, {})
+    assert len(entries) == len(experiment.entries) * len(experiment.datasets)
+    if not path.stem.startswith("results"):
+        assert "without its control" not in " ".join(entry_notes(entries))
+
+
+def test_precedence_of_settings():
+    keys = ("epochs", "stopping_step", "n_layers", "eval_step", "train_batch_size", "inner_size")
+    base, shared, dataset, own, own_here, overrides = (dict.fromkeys(keys[n:], n + 1) for n in range(6))
+    entry = {"model": "FastSASRec", "settings": own, "datasets": {"toy": own_here}, "seeds": [7]}
+    content = {"entries": [entry, "Pop"], "settings": shared, "datasets": {"toy": dataset}, "seeds": [1, 2]}
+    Path("e.yaml").write_text(to_yaml(content))
+    first, second = plan(read_experiment(Path("e.yaml"), {"datasets": "toy"}), base, overrides)
+    assert [first.settings.values[key] for key in keys] == [1, 2, 3, 4, 5, 6]
+    assert (list(first.jobs), list(second.jobs)) == ([7], [1, 2])
+    assert list(plan(read_experiment(Path("e.yaml"), {"seeds": "3"}), {}, {})[0].jobs) == [3]
+
+
+def test_a_runs_name_follows_its_settings_and_data(tmp_path):
+    here, there = (write_dataset(tmp_path / place, "toy", walks()) for place in "ab")
+    name = name_of(**here)
+    assert name == name_of(**there, threads=3, report=False, reasoning_steps=3, learning_rate="3e-3")
+    others = {name_of(**here, learning_rate=0.01), name_of(**here, seed=1), name_of(**here, tie_order="shuffle")}
+    write_dataset(tmp_path / "a", "toy", walks(), categories=lambda item: "one")
+    write_dataset(tmp_path / "b", "toy", walks(seed=1))
+    assert len(others | {name, name_of(**here), name_of(**there)}) == 6
+
+
+def test_a_runs_name_follows_a_users_code():
+    names = set()
+    for model, layer in (("import layer", "a = 1"), ("import layer # b", "a = 1"), ("import layer", "a = 22")):
+        Path("mine.py").write_text(model)
+        Path("layer.py").write_text(layer)
+        names.add(name_of("mine.py:Mine"))
+    assert len(names) == 3
+
+
+@pytest.mark.parametrize(
+    ("entries", "note"),
+    [
+        (["SASRec", "DSFrameSASRec"], "DSFrameSASRec: compared without its control, FastSASRec,"),
+        (["FastSASRec", "DDSRec"], "without its control, FastSASRec with n_layers=1,"),
+        (["FastSASRec", {"model": "DSFrameSASRec", "settings": {"epochs": 3}}], "FastSASRec with epochs=3,"),
+        (["Pop", "FastSASRec", "DSFrameSASRec"], "its control is FastSASRec, not the reference"),
+        (["FastSASRec", {"model": "TEDDY", "settings": {"recipe": "paper"}}], "tuned for FastSASRec; paper for TEDDY"),
+    ],
+)
+def test_notes_on_controls_and_recipes(entries, note):
+    assert note in " ".join(entry_notes(planned(entries)))
+
+
+def test_a_fair_comparison_needs_no_warning():
+    assert entry_notes(planned("FastSASRec,DSFrameSASRec", seeds=[1, 2])) == ["Recipe: tuned.", "Seeds: 1, 2."]
+
+
+@pytest.mark.parametrize(
+    ("last", "parts", "message"),
+    [
+        ("FastSasrek", {}, "Did you mean 'FastSASRec'"),
+        ({"model": "Pop", "setings": {}}, {}, "Did you mean 'settings'"),
+        ({"model": "TEDDY", "settings": {"epoch": 1}}, {}, "Entry 'TEDDY': There is no setting named 'epoch'"),
+        ({"model": "TEDDY", "settings": {"budget": 0.2}}, {}, "budget has no effect on TEDDY"),
+        ({"model": "Pop", "settings": {"mask_seen": False}}, {}, "share one split and protocol"),
+        ({"model": "Pop", "settings": {"seed": 1}}, {}, "use seeds"),
+        ({"model": "Pop", "datasets": {"tyo": {}}}, {}, "not among the experiment's datasets"),
+        ({"label": "x"}, {}, "needs either `model` or `evaluate`"),
+        ({"model": "Pop", "label": "Base"}, {}, "Two entries have the label 'Base'"),
+        ({"evaluate": "Bsae"}, {}, "Did you mean 'Base'"),
+        ({"evaluate": "Base", "settings": {"epochs": 1}}, {}, "cannot set 'epochs'"),
+        ({"evaluate": "Base", "settings": {"routing": "slow"}}, {}, "has no slow system"),
+        ({"evaluate": "Base", "seeds": [9]}, {}, "not trained with seed 9"),
+        ("Pop", {"seeds": [1, 1]}, "1 is there twice"),
+        ("Pop", {"columns": ["NDCG@7"]}, "'NDCG@7' is not measured"),
+        ("Pop", {"datasets": ["toy", "tyo"]}, "There is no dataset 'tyo'"),
+        ("Pop", {"datasets": None}, "Name a dataset"),
+        ("DDSRec", {"settings": {"category_column": None}}, "Entry 'DDSRec': "),
+    ],
+)
+def test_a_mistake_is_refused_before_any_training(data_path, last, parts, message):
+    entries = [{"model": "FastSASRec", "label": "Base"}, last]
+    Path("e.yaml").write_text(to_yaml({"datasets": ["toy"], "entries": entries} | parts))
+    with pytest.raises(UserError, match=re.escape(message)):
+        compare("e.yaml", output_dir="out", data_path=data_path)
+    assert not Path("out").exists()
