@@ -29,7 +29,9 @@ OPTIONS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("experiment", nargs="?", metavar="EXPERIMENT", help="a YAML file, or the name of a shipped one")
     for name, (form, meaning) in OPTIONS.items():
-        parser.add_argument(f"--{name}", metavar=form, help=meaning)
+        parser.add_argument(
+            f"--{name}", metavar=form, help=meaning, action="append" if name == "config_files" else "store"
+        )
 
 
 def run(args: argparse.Namespace) -> None:

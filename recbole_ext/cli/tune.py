@@ -30,7 +30,9 @@ OPTIONS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, (form, meaning) in OPTIONS.items():
-        parser.add_argument(f"--{name}", metavar=form, help=meaning)
+        parser.add_argument(
+            f"--{name}", metavar=form, help=meaning, action="append" if name == "config_files" else "store"
+        )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from recbole_ext.settings.catalog import RECBOLE
 from recbole_ext.settings.keys import MACHINE
 from recbole_ext.settings.resolve import Settings
+from recbole_ext.settings.source import local_files
 
 
 def digest(content: Any) -> str:
@@ -27,7 +28,8 @@ def identity(settings: Settings) -> dict[str, Any]:
     """It is the same on any machine, and wherever the files are."""
     ignored = MACHINE if settings.model.packed else MACHINE | {"recipe"}
     values = {key: value for key, value in settings.saved_values.items() if key not in ignored}
-    files = {"dataset's files": _hashes(data_files(settings)), "model's code": _hashes(_user_code(settings))}
+    code = local_files(Path(settings.model.module)) if settings.model.origin == "user" else []
+    files = {"dataset's files": _hashes(data_files(settings)), "model's code": _hashes(code)}
     return values | {"model": settings.model.name} | files
 
 
@@ -40,17 +42,6 @@ def data_files(settings: Settings) -> list[Path]:
         if any(folder.glob("*.inter")):
             return [path for suffix in suffixes if (path := folder / f"{name}.{suffix}").is_file()]
     return []
-
-
-def _user_code(settings: Settings) -> list[Path]:
-    """A user's model file, and the files beside it that it imports, directly or not."""
-    files = [Path(settings.model.module)] if settings.model.origin == "user" else []
-    for file in files:
-        for name in re.findall(r"^\s*(?:from|import) (\w+)", file.read_text("utf-8", "replace"), re.M):
-            for path in (files[0].with_name(f"{name}.py"), *sorted(files[0].with_name(name).rglob("*.py"))):
-                if path.is_file() and path not in files and name not in ("recbole", "recbole_ext"):
-                    files.append(path)
-    return files
 
 
 def _hashes(paths: list[Path]) -> list[str]:

@@ -15,6 +15,7 @@ from pydantic import PositiveInt
 from recbole_ext.errors import UserError
 from recbole_ext.experiments.folder import logging_to_terminal
 from recbole_ext.experiments.identity import safe_name
+from recbole_ext.experiments.run import _contained
 from recbole_ext.files import spreadsheet_text, write_csv, write_text
 from recbole_ext.settings.resolve import ConfigFiles, Settings, resolve
 from recbole_ext.settings.values import to_yaml, typed
@@ -104,7 +105,6 @@ def _bigger_is_better(settings: Settings) -> bool:
 
 
 def _run_trial(shared: SharedStudy, trial: Trial) -> None:
-    import torch
     from optuna import TrialPruned
     from optuna.trial import TrialState
 
@@ -119,19 +119,21 @@ def _run_trial(shared: SharedStudy, trial: Trial) -> None:
     chosen = shared.space.values(trial.params)
     log.info("Trial %d: %s", trial.number, ", ".join(f"{key}={value}" for key, value in chosen.items()))
     try:
-        evaluator = prepare(shared.space.settings_at(trial.params))
-        fit(evaluator, None, on_epoch)
-        value = evaluator.validate()[evaluator.config["valid_metric"].lower()]
+        settings = shared.space.settings_at(trial.params)
+        with _contained(settings):
+            evaluator = prepare(settings)
+            fit(evaluator, None, on_epoch)
+            value = evaluator.validate()[settings.values["valid_metric"].lower()]
     except TrialPruned as pruned:
         shared.study.tell(trial, state=TrialState.PRUNED)
         log.info("Trial %d: %s.", trial.number, pruned)
-    except (UserError, torch.OutOfMemoryError) as error:  # settings that do not go together, diverge or do not fit
+    except UserError as error:  # settings that do not go together, diverge or do not fit
         trial.set_user_attr("error", str(error))
         shared.study.tell(trial, state=TrialState.FAIL)
         log.warning("Trial %d failed: %s", trial.number, error)
     else:
         shared.study.tell(trial, value)
-        log.info("Trial %d: validation %s %.4f.", trial.number, evaluator.config["valid_metric"], value)
+        log.info("Trial %d: validation %s %.4f.", trial.number, settings.values["valid_metric"], value)
 
 
 def _write(shared: SharedStudy, folder: Path) -> Tuning | None:
