@@ -15,7 +15,7 @@ category_weight: 0.5                  # λ_1 of Eq. 8
 adversarial_weight: 0.5               # λ_2 of Eq. 8
 adversary: prior                      # the encoder drives the discriminator to the prior, or reverses its gradient
 fusion_residual: True                 # add the trend state to the output of Eq. 7
-category_shrink: 0.0                  # share of the category-related component that is taken out when scoring
+category_shrink: 0.6                  # not in the paper: share of its categories' mean vector that an item loses when scoring
 
 paper:                                # section 3.2
   hidden_size: 64

@@ -7,10 +7,10 @@ recency_bias: True            # a learned bias by distance and a weighted mean o
 history_dropout_prob: 0.2     # share of earlier items that each position loses in training
 
 # Slow system
-rescore_candidates: 100       # the fast path's best items that it re-scores
+rescore_candidates: 200       # the fast path's best items that it re-scores
 evidence: [transitions, similarity, categories, repeats]  # what it may read
-transition_span: 10           # steps within which one item counts as following another
-transition_neighbours: 128    # most entries of the transition table for each item
+transition_span: 20           # steps within which one item counts as following another
+transition_neighbours: 256    # most entries of the transition table for each item
 rescorer_size: 32             # hidden units of the re-scorer and the selector
 rescorer_epochs: 6            # passes over the held-out cases
 holdout_share: 0.1            # latest share of each user's training targets (at least one) that they are fitted on

@@ -7,46 +7,51 @@ import scipy.sparse as sp
 
 from recbole_ext.nn.histories import count_within
 
-POOL = 100  # candidates from which a list is selected
-SHARPNESS = 0.7
-STRENGTH = 1.0
+# Chosen on amazon-beauty's validation split.
+POOL = 50  # candidates from which a list is selected
+SHARPNESS = 0.7  # of relevance, in the pool's standard deviations
+STRENGTH = 0.54  # the weight of crowding when the dial is at a half
+SATURATION = 10.0  # how soon a category counts as present
 
 
 def select(scores: np.ndarray, items: np.ndarray, weights: sp.csr_array, diversity: float, k: int) -> np.ndarray:
     """Reorder pools [B, C], best first, and return each item's old place. After the first k, items keep their order.
 
-    Each step takes the item with the best relevance minus the crowding of its categories. Relevance comes from scores
-    standardised within the pool, so the dial means the same on any scale.
+    Each step takes the item with the best relevance, discounted as in NDCG, minus the crowding of its categories,
+    which follows the entropy that it would fail to add. Relevance comes from scores standardised within the pool, so
+    the dial means the same on any scale.
     """
     n_rows, size = items.shape
     present = np.isfinite(scores)
     finite = np.where(present, scores, 0).astype(np.float64)
     counts = np.maximum(present.sum(1, keepdims=True), 1)
     centred = (finite - finite.sum(1, keepdims=True) / counts) * present
-    standard = centred / (np.sqrt((centred**2).sum(1, keepdims=True) / counts) + 1e-30)
+    standard = centred / (np.sqrt((centred**2).sum(1, keepdims=True) / counts) + 1e-300)
+    penalty = STRENGTH * diversity / max(1 - diversity, 1e-3)
+    relevance = np.where(present, np.exp(SHARPNESS * standard) / penalty, -1e30)
 
     # Each row gets its own copy of the categories, so one sparse product serves the whole batch.
-    pool = weights[items.ravel()]
-    n_categories = weights.shape[1]
+    pool, n_categories = weights[items.ravel()], weights.shape[1]
     sizes = np.diff(pool.indptr)
     columns = pool.indices + np.repeat(np.arange(n_rows) * n_categories, sizes.reshape(n_rows, size).sum(1))
     pool = sp.csr_array((pool.data, columns, pool.indptr), shape=(n_rows * size, n_rows * n_categories))
-    uncategorised = (sizes == 0).reshape(n_rows, size)
+    own_entropy = np.log(np.maximum(sizes, 1)).reshape(n_rows, size)
+    categorised = (sizes > 0).reshape(n_rows, size)
+    some_without = (present & ~categorised).any()
 
-    penalty = STRENGTH * diversity / max(1 - diversity, 1e-3)
-    relevance = np.where(present, np.exp(SHARPNESS * standard), -1e30)
     load, crowding = np.zeros(pool.shape[1]), np.zeros(pool.shape[1])
     rows = np.arange(n_rows)
     places = np.broadcast_to(np.arange(size) + size, items.shape).copy()
     for step in range(min(k, size)):
-        cost = (pool @ crowding).reshape(n_rows, size)
-        if uncategorised.any():  # such an item adds no variety, so it gains nothing over the average one
-            cost = np.where(uncategorised, cost.mean(1, keepdims=True), cost)
-        chosen = (relevance - penalty * cost).argmax(1)
+        cost = (pool @ crowding).reshape(n_rows, size) - own_entropy
+        if some_without:  # such an item adds no variety, so it gains nothing over the average one
+            average = cost.sum(1, keepdims=True) / np.maximum(categorised.sum(1, keepdims=True), 1)
+            cost = np.where(categorised, cost, average)
+        chosen = (relevance - np.log2(step + 2) * cost).argmax(1)
         places[rows, chosen] = step
         relevance[rows, chosen] = -np.inf
         picked = rows * size + chosen
         entries = np.repeat(pool.indptr[picked], sizes[picked]) + count_within(sizes[picked])
-        load[columns[entries]] += 1
-        crowding[columns[entries]] = np.log1p(load[columns[entries]])
+        load[columns[entries]] += pool.data[entries]
+        crowding[columns[entries]] = np.log1p(SATURATION * load[columns[entries]])
     return places.argsort(1)

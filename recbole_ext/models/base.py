@@ -20,6 +20,7 @@ from recbole_ext.nn.packing import Feed, Packed, pack
 from recbole_ext.nn.pooling import batch_mean
 from recbole_ext.nn.softmax import Candidates, Softmax, draw_candidates
 from recbole_ext.settings.catalog import known_models
+from recbole_ext.settings.keys import RunKeys
 from recbole_ext.settings.networks import EncoderSettings, HeadSettings
 
 Group = TypeVar("Group", bound=BaseModel)
@@ -41,7 +42,7 @@ class PackedRecommender(SequentialRecommender):
         entries = [known_models().get(kind.__name__) for kind in type(self).__mro__]
         entry = next((entry for entry in entries if entry and entry.origin == "ours"), known_models()["FastSASRec"])
         defaults = entry.defaults(config["recipe"] or "tuned")  # RecBole's own Config does not load them
-        self._values = defaults | config.final_config_dict
+        self._values = RunKeys().model_dump() | {"encoding": None} | defaults | config.final_config_dict
         self.encoder_settings = self.settings(EncoderSettings)
         self.head_settings = self.settings(HeadSettings)
         self.hidden_size = self.encoder_settings.hidden_size

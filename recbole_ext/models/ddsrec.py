@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from recbole_ext.models.base import PackedRecommender
 from recbole_ext.nn.basics import Dropout, compute_dtype, mlp
-from recbole_ext.nn.disentangle import CrossFusion, Disentangler, category_shares
+from recbole_ext.nn.disentangle import CrossFusion, Disentangler, ShrinkingHead, category_shares
 from recbole_ext.nn.encoder import Encoding, rows_of_queries
 from recbole_ext.nn.interests import TREND_ENCODERS, AdaptiveSplit, TrendEncoder
 from recbole_ext.nn.packing import Feed, Packed
@@ -24,7 +24,10 @@ class DDSRec(PackedRecommender):
         catalogue = self.catalogue_of(dataset)
         catalogue.require_categories("DDSRec")
         self.n_categories = catalogue.n_categories
-        self.item_categories = nn.Buffer(torch.from_numpy(catalogue.item_categories))
+        categories, deviation = torch.from_numpy(catalogue.item_categories), self.encoder_settings.initializer_range
+        self.head = ShrinkingHead(
+            self.head_settings, self.item_embedding, deviation, categories, options.category_shrink
+        )
 
         self.trend_encoder = self.build_trend_encoder()
         self.feed = Feed(shares_prefixes=self.trend_encoder.shares_prefixes)
@@ -65,8 +68,6 @@ class DDSRec(PackedRecommender):
             return Encoding(batch, states), []
         parts = [disentangler(interest) for disentangler, interest in zip(self.disentanglers, interests, strict=True)]
         states = residual + self.fusion(parts[0], parts[-1])  # Eq. 7
-        if not self.training:
-            states = states - self.options.category_shrink * parts[0][0]
         return Encoding(batch, states), parts
 
     def encode(self, batch: Packed) -> Encoding:
@@ -77,5 +78,5 @@ class DDSRec(PackedRecommender):
         encoding, parts = self._fuse(batch)
         if not parts:
             return encoding, 0.0
-        labels = category_shares(self.item_categories[batch.targets], self.n_categories)
+        labels = category_shares(self.head.categories[batch.targets], self.n_categories)
         return encoding, sum(branch.loss(*pair, labels) for branch, pair in zip(self.disentanglers, parts, strict=True))

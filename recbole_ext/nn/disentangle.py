@@ -7,8 +7,14 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from recbole_ext.nn.basics import mlp
+from recbole_ext.nn.head import Head, ItemTable
 from recbole_ext.nn.pooling import batch_mean, pooled
-from recbole_ext.settings.networks import DDSRecSettings
+from recbole_ext.settings.networks import DDSRecSettings, HeadSettings
+
+
+def part_size(size: int) -> int:
+    """A part as wide as h could keep all of it, whatever the adversary did."""
+    return max(1, size // 4)
 
 
 class Disentangler(nn.Module):
@@ -17,13 +23,12 @@ class Disentangler(nn.Module):
     def __init__(self, size: int, n_categories: int, settings: DDSRecSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.related = nn.Linear(size, size)
-        self.discriminator = mlp(size, size, n_categories)
+        self.parts = nn.Linear(size, 2 * part_size(size))
+        self.discriminator = mlp(part_size(size), size, n_categories)
 
     def forward(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """h [P, d] -> h^C and h^⊥C, whose sum is h."""
-        related = self.related(states)
-        return related, states - related
+        """h [P, d] -> h^C and h^⊥C, each [P, d / 4]."""
+        return self.parts(states).chunk(2, -1)
 
     def loss(self, related: Tensor, unrelated: Tensor, labels: Tensor) -> Tensor:
         """This branch's part of Eq. 8, for labels [P, categories] whose rows sum to 1 or 0.
@@ -52,13 +57,37 @@ class CrossFusion(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.first, self.second, self.output = (nn.Linear(2 * size, size) for _ in range(3))
+        self.first, self.second = (nn.Linear(2 * part_size(size), size) for _ in range(2))
+        self.output = nn.Linear(2 * size, size)
 
     def forward(self, trend: tuple[Tensor, Tensor], discrete: tuple[Tensor, Tensor]) -> Tensor:
-        """Two pairs (h^C, h^⊥C) of [P, d] -> [P, d]."""
+        """Two pairs (h^C, h^⊥C) -> [P, d]."""
         first = self.first(torch.cat([trend[0], discrete[1]], -1))
         second = self.second(torch.cat([trend[1], discrete[0]], -1))
         return self.output(nn.functional.gelu(torch.cat([first, second], -1)))
+
+
+class ShrinkingHead(Head):
+    """Not in the paper: when serving, each item loses a share of the mean vector of its categories."""
+
+    def __init__(
+        self, settings: HeadSettings, table: ItemTable, deviation: float, categories: Tensor, shrink: float
+    ) -> None:
+        super().__init__(settings, table, deviation)
+        self.categories = nn.Buffer(categories)  # [N, M], numbered from 1 and filled up with 0
+        self.shrink = shrink
+
+    def served_vectors(self) -> Tensor:
+        vectors = self.vectors()
+        shares = (self.categories > 0) / (self.categories > 0).sum(1, keepdim=True).clamp(min=1)
+        members = torch.cat([vectors, torch.ones_like(vectors[:, :1])], 1)  # the last column sums the shares
+        sums = members.new_zeros(int(self.categories.max()) + 1, members.shape[1])
+        for category, share in zip(self.categories.T, shares.T, strict=True):
+            sums = sums.index_add(0, category, share[:, None] * members)
+        centres = sums[:, :-1] / sums[:, -1:].clamp(min=1e-9)
+        return vectors - self.shrink * nn.functional.embedding_bag(
+            self.categories, centres, per_sample_weights=shares, mode="sum"
+        )
 
 
 def category_shares(categories: Tensor, n_categories: int) -> Tensor:

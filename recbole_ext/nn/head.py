@@ -52,13 +52,17 @@ class Head(nn.Module):
         vectors = self.table.weight if items is None else self.table(items)
         return unit(vectors) if self.cosine else vectors
 
+    def served_vectors(self) -> Tensor:
+        """The vectors of all items, outside training."""
+        return self.vectors()
+
     def scores(self, queries: Tensor) -> Tensor:
         """Logits of all items: [B, d] -> [B, N]."""
         if torch.is_grad_enabled() or self.training:
-            return queries @ self.vectors().T
+            return queries @ (self.vectors() if self.training else self.served_vectors()).T
         version = self.table.weight._version
         if self._catalogue is None or self._catalogue[0] != version:
-            self._catalogue = version, self.vectors().T.contiguous()
+            self._catalogue = version, self.served_vectors().T.contiguous()
         return queries @ self._catalogue[1]
 
     def train(self, mode: bool = True) -> Head:

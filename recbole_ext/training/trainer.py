@@ -143,6 +143,8 @@ class ExtTrainer(Trainer):
 
     def train_epoch(self, epoch: int) -> dict[str, Any]:
         began = time.perf_counter()
+        # Importing any of RecBole's sequential models turns on this debugging aid, which slows every step.
+        torch.set_anomaly_enabled(False)
         seed_all(self.config["seed"], epoch)
         if self.packed:
             self.model.epoch = epoch
