@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from recbole.config import Config
+from recbole.data.transform import construct_transform
 from recbole.utils import InputType, ModelType
 
 from recbole_ext.errors import UserError
@@ -37,6 +38,7 @@ class ExtConfig(Config):
         self._set_train_neg_sample_args()
         self._set_eval_neg_sample_args("valid")
         self._set_eval_neg_sample_args("test")
+        construct_transform(self)  # it names the fields that it adds, and a model reads those names when it is built
 
     @property
     def sequential(self) -> bool:
@@ -46,6 +48,9 @@ class ExtConfig(Config):
         input_type = getattr(self.model_class, "input_type", None)
         if input_type is None and self["loss_type"] not in ("CE", "BPR"):
             raise UserError(f"{self.model} has no input_type, so it needs loss_type=CE or loss_type=BPR.")
+        sampling = self["train_neg_sample_args"] or {}
+        if {sampling.get("distribution", "uniform"), sampling.get("sample_num", 1)} & {None, "none"}:
+            self["train_neg_sample_args"] = None
         if self.sequential:
             self["repeatable"] = True
             if self["eval_args"]["order"] == "RO":
@@ -53,11 +58,21 @@ class ExtConfig(Config):
             reads_negatives = input_type == InputType.PAIRWISE and not issubclass(self.model_class, PackedRecommender)
             if self["loss_type"] == "CE" and not reads_negatives:
                 self["train_neg_sample_args"] = None  # RecBole refuses its own default here
-        if self["loss_type"] == "BPR" and self["train_neg_sample_args"] is None:
-            self["train_neg_sample_args"] = {}  # RecBole fills in one uniform negative
         if self["MODEL_TYPE"] == ModelType.TRADITIONAL:
             self["epochs"] = int(self.settings.model.origin == "user")  # RecBole's own are fitted when they are built
             self["train_neg_sample_args"] = None
+        elif self["train_neg_sample_args"] is None and self._needs_negatives(input_type):
+            self["train_neg_sample_args"] = {}  # RecBole fills in one uniform negative
+
+    def _needs_negatives(self, input_type: InputType | None) -> bool:
+        """So that a file which turns sampling off for SASRec also serves BPR, NeuMF and DIN."""
+        if self["loss_type"] == "BPR" or issubclass(self.model_class, PackedRecommender):
+            return self["loss_type"] == "BPR"
+        if input_type == InputType.PAIRWISE:
+            return True
+        labelled = self["threshold"] or self["LABEL_FIELD"] in (self["load_col"] or {}).get("inter", ())
+        softmax = self.sequential and self["loss_type"] == "CE"
+        return self.settings.model.origin == "recbole" and not (labelled or softmax)
 
     def _dataset_folder(self) -> Path:
         folder = Path(self.settings.values["data_path"]) / self.dataset
@@ -69,13 +84,8 @@ class ExtConfig(Config):
         chosen = self["gpu_id"]
         device = torch.device("cpu")
         if self["use_gpu"] and chosen != "" and torch.cuda.is_available():
-            ids = (
-                chosen
-                if isinstance(chosen, list)
-                else chosen.split(",")
-                if chosen
-                else range(torch.cuda.device_count())
-            )
+            listed = chosen.split(",") if isinstance(chosen, str) else chosen
+            ids = listed or range(torch.cuda.device_count())
             local_rank = int(os.environ.get("LOCAL_RANK", 0))
             if local_rank >= len(ids) or int(ids[local_rank]) >= torch.cuda.device_count():
                 raise UserError(f"gpu_id={chosen} does not fit the {torch.cuda.device_count()} visible GPUs.")

@@ -25,6 +25,10 @@ def atomic_path(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.strerror and error.filename in (None, str(scratch)):  # name the file that the user knows
+            raise type(error)(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -40,7 +44,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def write_csv(target: Path | TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write a table to a stream, or atomically to a file. Users' text should have passed through `spreadsheet_text`."""
+    """Write a table to a stream, or atomically to a file. Pass users' text through `spreadsheet_text` first."""
     if isinstance(target, Path):
         with atomic_path(target) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
             write_csv(file, header, rows)

@@ -55,7 +55,7 @@ class _Request:
 
 
 class Recommender:
-    """Every method takes the options `k`, `allow` and `exclude` (item ids), `mask_seen`, `diversity`, `budget` and `routing`."""
+    """Every method takes `k`, `allow` and `exclude` (item ids), `mask_seen`, `diversity`, `budget` and `routing`."""
 
     def __init__(self, saved: SavedModel) -> None:
         self._saved, self._dataset, self._device = saved, saved.dataset, saved.config["device"]
@@ -102,7 +102,7 @@ class Recommender:
         """Write `rows` as CSV. A file is replaced only once the new one is whole."""
         rows = self._rows(requests, self._request(k, **options), spreadsheet_text)
         if isinstance(target, str | Path):
-            target = Path(target)
+            target = Path(target).expanduser()
             target.parent.mkdir(parents=True, exist_ok=True)
         write_csv(target, COLUMNS, rows)
 
@@ -116,7 +116,7 @@ class Recommender:
             )
             batches = self._serve_histories([known for known, _ in split], request)
         else:
-            names = self.users if requests is None else list(requests)
+            names = self.users if requests is None else _tokens(requests)
             batches = self._serve_users(names, request)
         texts = (map(str, names), self._dataset.item_tokens, self._dataset.catalogue.titles)
         users, items, titles = (np.array([*map(cell, each)], dtype=object) for each in texts)
@@ -146,15 +146,12 @@ class Recommender:
                     raise UserError("The model knows none of the allowed items, so there is nothing to recommend.")
                 allowed[0, known] = verdict
         policy = Policy.of(with_budget_in_force(values, options), self._saved.model, self._dataset)
-        return _Request(policy, int(k), allowed)
+        return _Request(policy, min(int(k), self._dataset.item_num), allowed)
 
     def _split_known(self, items: Ids) -> tuple[list[int], list[str]]:
-        if isinstance(items, str):
-            raise UserError(f"Give item ids as a list, not as the text {items!r}.")
-        tokens = [str(item) for item in items]
-        return [self._item_ids[token] for token in tokens if token in self._item_ids], [
-            token for token in tokens if token not in self._item_ids
-        ]
+        tokens = _tokens(items)
+        known = [self._item_ids[token] for token in tokens if token in self._item_ids]
+        return known, [token for token in tokens if token not in self._item_ids]
 
     @cached_property
     def _history_ends(self) -> np.ndarray:
@@ -174,9 +171,8 @@ class Recommender:
         known, ends = self._dataset.field2token_id[self._dataset.uid_field], self._history_ends
         ids = np.array([known.get(str(user), 0) for user in users], dtype=np.int64)
         if not ends[ids].all():
-            raise UserError(
-                f"The run does not know the user '{users[ends[ids].argmin()]}'. For a new user, give the history's items."
-            )
+            unknown = users[ends[ids].argmin()]
+            raise UserError(f"The run does not know the user '{unknown}'. For a new user, give the history's items.")
         histories = Histories(self._event_items, self._dataset.events.starts[ends[ids] - 1], ends[ids], ids)
         for start in range(0, len(histories), self._ranker.batch_size):
             yield self._rank(histories[start : start + self._ranker.batch_size], request)
@@ -210,6 +206,12 @@ class Recommender:
             (Recommendation(rank, tokens[item], score, titles[item], sources[0]) for rank, item, score in listed),
             unknown,
         )
+
+
+def _tokens(ids: Ids) -> list[str]:
+    if isinstance(ids, str):
+        raise UserError(f"Give ids as a list, not as the text {ids!r}.")
+    return [str(each) for each in ids]
 
 
 def _report(unknown: list[str], where: str, n_empty: int = 0) -> None:

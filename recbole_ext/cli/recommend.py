@@ -18,7 +18,7 @@ from recbole_ext.settings.resolve import only
 TAKES_SETTINGS = True
 # The options of `convert` that say how the files are written.
 READING = {"user_column", "item_column", "time_column", "time_format", "columns", "row_order", "separator", "encoding"}
-READING |= {"literal_quotes", "skip_bad_rows"}
+READING |= {"literal_quotes", "skip_bad_rows", "history_column"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     whom.add_argument("--items", metavar="A,B,C", help="a history of item ids, oldest first")
     whom.add_argument("--user", metavar="ID", help="a user whom the run knows")
     whom.add_argument("--all_users", action="store_true", help="every user whom the run knows")
-    whom.add_argument("--histories", metavar="FILE", help="a table of events, as `convert` reads, with its options")
+    whom.add_argument("--histories", metavar="FILE", help="a table with one event, or one whole history, in each row")
     parser.add_argument("--k", type=int, default=10, help="the length of each list (default: 10)")
     parser.add_argument("--output", metavar="FILE.csv", help="write the lists there instead of printing them")
     parser.add_argument("--allow", metavar="FILE", help="recommend only these items: one id on each line")
@@ -43,16 +43,17 @@ def run(args: argparse.Namespace) -> None:
     from recbole_ext.recommender import COLUMNS, Recommender
 
     serving = {key: value for key, value in options.items() if key in SERVING}
+    reading = {key: value for key, value in options.items() if key in READING}
     for key in ("allow", "exclude"):
         if getattr(args, key) is not None:
-            serving[key] = read_item_ids(Path(getattr(args, key)), options.get("encoding", "utf-8"))
+            serving[key] = read_item_ids(Path(getattr(args, key)).expanduser(), options.get("encoding", "utf-8"))
     with logging_to_terminal():
         requests: Any = None if args.user is None else [args.user]
         if args.items is not None:
             cells = next(csv.reader([args.items], skipinitialspace=True), [])
             requests = {"": [item.strip() for item in cells if item.strip()]}
         elif args.histories is not None:
-            requests = read_histories(Path(args.histories), **{key: options[key] for key in READING if key in options})
+            requests = read_histories(Path(args.histories).expanduser(), **reading)
         recommender = Recommender.load(args.run, **{key: value for key, value in options.items() if key in MACHINE})
         if args.output:
             recommender.export(args.output, requests, args.k, **serving)

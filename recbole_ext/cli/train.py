@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", "-m", help="ours (DSFrameSASRec, DDSRec, ...), RecBole's, or file.py:Class")
     parser.add_argument("--dataset", "-d", help="a folder of atomic files under data_path, or a known name")
     parser.add_argument("--data_path", metavar="DIR", help="where datasets live (default: dataset)")
-    parser.add_argument("--config_files", metavar='"A.yaml B.yaml"', help="settings; later files overrule earlier ones")
+    parser.add_argument(
+        "--config_files", action="append", metavar='"A.yaml B.yaml"', help="settings; later files overrule earlier ones"
+    )
     parser.add_argument("--output_dir", metavar="RUN", help="the run's folder (default: a new one under runs/)")
     parser.add_argument(
         "--refit", nargs="?", const=True, metavar="True|False", help="then train on every event, for serving"

@@ -26,7 +26,10 @@ class AtomicFile:
 
     def __post_init__(self) -> None:
         self.types: dict[str, FeatureType] = {}
-        for cell in self._read(header=None, nrows=1, dtype=str).iloc[0].dropna():
+        cells = self._read(header=None, nrows=1, dtype=str).iloc[0].fillna("").tolist()
+        while len(cells) > 1 and not cells[-1].strip():
+            cells.pop()
+        for cell in cells:
             name, _, kind = cell.strip().rpartition(":")
             if not name or kind not in _TYPES or name in self.types:
                 raise UserError(
@@ -47,7 +50,7 @@ class AtomicFile:
         """These columns, indexed by line number. Tokens are categorical, sequences are text, and empty is NaN."""
         floats = [name for name in columns if self.types[name] == FeatureType.FLOAT]
         dtypes = {name: "float64" if name in floats else object for name in self.types}
-        layout = {"header": 0, "names": list(self.types), "index_col": False, "skip_blank_lines": False}
+        layout = {"header": 0, "names": list(self.types), "index_col": False}
         missing = {name: ["", "nan", "NaN", "NA", "None", "null"] if name in floats else [""] for name in self.types}
         try:
             frame = self._read(dtype=dtypes, na_values=missing, **layout)
@@ -56,25 +59,27 @@ class AtomicFile:
         except ValueError as error:
             raise self._not_a_number(self._read(dtype=str, na_values=missing, **layout)[floats], error) from None
         frame.index += 2
+        for name in frame:  # an open quote hides the rows after it, also in a column that is not wanted
+            if name not in floats and "\n" in "".join(frame[name].dropna().tolist()):
+                line = frame.index[frame[name].str.contains("\n", na=False)][0]
+                raise UserError(f"{self.path}, line {line}: a quote in column '{name}' is not closed on its line.")
         frame = frame[columns]
         for name in columns:
             if self.types[name] == FeatureType.TOKEN:  # asked for a category, pandas would make 007 a number
                 codes, tokens = pd.factorize(frame[name].to_numpy())
                 frame[name] = pd.Categorical.from_codes(codes, pd.Index(tokens, dtype=object))
-                if broken := [code for code, token in enumerate(tokens) if "\n" in token]:
-                    line = frame.index[codes == broken[0]][0]
-                    raise UserError(f"{self.path}, line {line}: a quote in column '{name}' is not closed on its line.")
         return frame.dropna(how="all")
 
     def _read(self, **options: Any) -> pd.DataFrame:
         engine = "c" if len(self.separator) == 1 else "python"
         options = {"sep": self.separator, "engine": engine, "keep_default_na": False, "na_values": [""]} | options
+        options["skip_blank_lines"] = False  # so that a row's place is its line
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", pd.errors.ParserWarning)
                 return pd.read_csv(self.path, encoding=self.encoding or "utf-8", **options)
         except pd.errors.EmptyDataError:
-            raise UserError(f"{self.path} is empty.") from None
+            raise UserError(f"{self.path} is empty, or does not begin with its header.") from None
         except pd.errors.ParserWarning:
             raise UserError(f"{self.path}, line 2: the row has more fields than the header.") from None
         except pd.errors.ParserError as error:

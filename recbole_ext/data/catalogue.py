@@ -53,7 +53,8 @@ class Catalogue:
                 else "The dataset has no .item file, so no columns were found."
             )
             raise UserError(
-                f"{needed_by} needs item categories, and none are loaded. Name their column with category_column. {found}"
+                f"{needed_by} needs item categories, and none are loaded. "
+                f"Name their column with category_column. {found}"
             )
 
 
@@ -63,7 +64,7 @@ def read_catalogue(dataset: Any, config: Any, given: frozenset[str] = frozenset(
     path = Path(dataset.dataset_path, f"{dataset.dataset_name}.item")
     catalogue = Catalogue([""] * n_items, np.zeros((n_items, 1), dtype=np.int64))
     if not path.is_file():
-        if config["category_column"] not in ("auto", None) and "category_column" in given:
+        if config["category_column"] not in ("auto", "none", None) and "category_column" in given:
             catalogue.require_categories(f"category_column={config['category_column']}")
         return catalogue
     file = AtomicFile(path, config["field_separator"], config["encoding"])
@@ -97,7 +98,7 @@ def read_catalogue(dataset: Any, config: Any, given: frozenset[str] = frozenset(
 def _choose(file: AtomicFile, config: Any, setting: str, given: frozenset[str]) -> str | None:
     """The column that the user names, which must exist; else the dataset config's, or one with a usual name."""
     column = config[setting] if setting in config else "auto"  # noqa: SIM401  (a Config has no get)
-    if column is None:
+    if column in (None, "none"):
         return None
     if column != "auto" and setting in given:
         file.require(column, setting)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import glob
 import hashlib
 from functools import cached_property
 from pathlib import Path
@@ -34,7 +35,10 @@ class EventDataset(LoadedDataset):
 
     def __init__(self, config: Any) -> None:
         _fetch_if_missing(config)
-        super().__init__(config)
+        try:
+            super().__init__(config)
+        except ValueError as error:  # how RecBole refuses a setting that does not fit the files
+            raise UserError(str(error)) from error
         Dataset._change_feat_format(self)
         self._drop_unused_col()
         self.columns = dict(self.inter_feat.interaction)
@@ -54,6 +58,7 @@ class EventDataset(LoadedDataset):
     def expose_columns(self) -> None:
         """Show the events to RecBole, and declare the `*_list` fields that sequential models read."""
         self.inter_feat = Interaction(self.columns)
+        self.feat_name_list = self._build_feat_name_list()
         self.item_id_list_field = self.iid_field + self.config["LIST_SUFFIX"]
         if self.config.sequential:
             self._aug_presets()
@@ -100,6 +105,11 @@ class EventDataset(LoadedDataset):
         users, items = (unfolded[field].numpy() for field in (self.uid_field, self.iid_field))
         self.events = Events(users, items, np.arange(len(rows)) - steps, phases)
 
+    def require_events(self) -> None:
+        """A model that computes something from the events would be silently wrong if it were built from none."""
+        if not len(self.events):
+            raise UserError(f"{self.config['model']} is built from the training events, so it needs histories.pt.")
+
     def with_events(self, events: Events) -> EventDataset:
         """The same data under another split."""
         other = copy.copy(self)
@@ -119,6 +129,7 @@ class EventDataset(LoadedDataset):
 
     def inter_matrix(self, form: str = "coo", value_field: str | None = None) -> sp.spmatrix:
         """Users by items, from the training events alone."""
+        self.require_events()
         rows = torch.from_numpy(np.flatnonzero(self.events.phases == TRAIN))
         table = Interaction(
             {name: self.columns[name][rows] for name in (self.uid_field, self.iid_field, value_field) if name}
@@ -162,7 +173,7 @@ class EventDataset(LoadedDataset):
 
 def _fetch_if_missing(config: Any) -> None:
     folder, name = Path(config["data_path"]), config["dataset"]
-    if any(folder.glob(f"{name}*.inter")):
+    if any(folder.glob(f"{glob.escape(name)}*.inter")):
         return
     if config["source"]:
         from recbole_ext.data.download import fetch_dataset

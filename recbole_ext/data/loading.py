@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from recbole_ext.errors import UserError, did_you_mean
 
 log = logging.getLogger(__name__)
 _SEQUENCES = {FeatureType.TOKEN_SEQ: object, FeatureType.FLOAT_SEQ: np.float64}
+_NAMING_COLUMNS = ("val_interval", "threshold", "normalize_field", "numerical_features")  # these are loaded unasked
 _FILTERS = ("user_inter_num_interval", "item_inter_num_interval", "val_interval", "filter_inter_by_user_or_item")
 
 
@@ -45,7 +47,10 @@ class LoadedDataset(SequentialDataset):
         wanted = {column: "load_col" for column in listed if column not in unload_col}
         if source == "item":
             wanted |= dict.fromkeys(self.config["selected_features"] or (), "selected_features")
-        wanted |= {column: "val_interval" for column in self.config["val_interval"] or () if column in file.types}
+        for setting in _NAMING_COLUMNS:
+            wanted |= {column: setting for column in self.config[setting] or () if column in file.types}
+        if self.config["RATING_FIELD"] in file.types and "RATING_FIELD" in self.config.settings.model.keys_read():
+            wanted[self.config["RATING_FIELD"]] = "RATING_FIELD"
         if source == "inter" or (source == "user" and wanted):
             wanted[self.uid_field] = "USER_ID_FIELD"
         if source == "inter" or (source == "item" and wanted):
@@ -53,7 +58,7 @@ class LoadedDataset(SequentialDataset):
         if source == "inter":
             ordered_by_time = self.config["eval_args"]["order"] == "TO" and not self.benchmark_filename_list
             if ordered_by_time or self.time_field in file.types:
-                wanted[self.time_field] = "TIME_FIELD"
+                wanted[str(self.time_field)] = "TIME_FIELD, which order=TO needs"
             if self.iid_field + self.config["LIST_SUFFIX"] in file.types:
                 wanted[self.iid_field + self.config["LIST_SUFFIX"]] = "LIST_SUFFIX"
         for column, setting in wanted.items():
@@ -105,14 +110,7 @@ class LoadedDataset(SequentialDataset):
         history = self.iid_field + self.config["LIST_SUFFIX"]
         if history in self.field2type:
             self.config["alias_of_item_id"] = [*(self.config["alias_of_item_id"] or []), history]
-        for setting in (
-            "alias_of_user_id",
-            "alias_of_item_id",
-            "val_interval",
-            "threshold",
-            "normalize_field",
-            "selected_features",
-        ):
+        for setting in ("alias_of_user_id", "alias_of_item_id", "selected_features", *_NAMING_COLUMNS):
             for field in self.config[setting] or ():
                 if field not in self.field2type:
                     suggestion = did_you_mean(field, self.field2type)
@@ -154,6 +152,11 @@ class LoadedDataset(SequentialDataset):
 
     def _filter_by_field_value(self) -> None:
         for field, allowed in (self.config["val_interval"] or {}).items():
+            if self.field2type[field] != (FeatureType.FLOAT if isinstance(allowed, str) else FeatureType.TOKEN):
+                raise UserError(
+                    f"val_interval {field}: {allowed} does not fit a {self.field2type[field].value} column. "
+                    'A float column takes an interval in quotes, such as "[3,inf)", and a token column a list.'
+                )
             for feat in self.field2feats(field):
                 if self.field2type[field] == FeatureType.FLOAT:
                     kept = self._within_intervals(feat[field].to_numpy(), self._parse_intervals_str(allowed))
@@ -231,6 +234,20 @@ class LoadedDataset(SequentialDataset):
                 values = np.concatenate(feat[field].tolist()) if self.field2type[field] in _SEQUENCES else feat[field]
                 low, spread = values.min(), values.max() - values.min()
                 feat[field] = (feat[field] - low) / spread if spread else feat[field] * 0 + 1
+
+    def _discretization(self) -> None:
+        """RecBole's measures and joins sequences through `Series.agg`, whose meaning changed in pandas 3."""
+        with mock.patch.object(pd.Series, "agg", lambda rows, how: rows.map(how) if how is len else how(list(rows))):
+            super()._discretization()
+
+    def _drop_unused_col(self) -> None:
+        for source, fields in (self.config["unused_col"] or {}).items():
+            feat = getattr(self, f"{source}_feat", None)
+            for field in fields:
+                if field in (self.uid_field, self.iid_field):
+                    raise UserError(f"unused_col names '{field}', which every model needs.")
+                if feat is not None and field in feat:
+                    self._del_col(feat, field)
 
     def _dataframe_to_interaction(self, data: pd.DataFrame) -> Interaction:
         """As RecBole's, but plain columns are converted whole."""

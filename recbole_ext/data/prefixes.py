@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def history_fields(dataset: EventDataset, histories: Histories) -> dict[str, Tensor]:
-    """The `*_list` fields and the length of each history's window. Only the dataset's own histories have more than items."""
+    """The `*_list` fields and the length of each history's window. A history from outside has only its items."""
     window = histories.latest(dataset.max_item_list_len)
     steps = np.arange(dataset.max_item_list_len)
     padding = torch.from_numpy(steps >= window.lengths[:, None])
@@ -42,6 +42,7 @@ class PrefixRows(Interaction):
 
     def _rows(self, targets: np.ndarray) -> dict[str, Tensor]:
         source = self.source
+        source.require_events()
         rows = {name: column[torch.from_numpy(targets)] for name, column in source.columns.items()}
         rows |= history_fields(source, source.events.histories(targets))
         if source.config["model"] == "DIEN":  # its auxiliary loss reads a negative beside each item of the history
@@ -58,6 +59,7 @@ class PrefixRows(Interaction):
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, str):
             return Interaction(self._rows(np.atleast_1d(self.targets[index])))
+        self.source.require_events()
         if index in self.source.columns:
             return self.source.columns[index][torch.from_numpy(self.targets)]
         return self.interaction[index]

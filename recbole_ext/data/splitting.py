@@ -33,7 +33,7 @@ def sequence_starts(users: np.ndarray) -> np.ndarray:
 def split_events(
     users: np.ndarray, times: np.ndarray | None, eval_args: dict[str, Any], cuts: RatioCuts, seed: int
 ) -> np.ndarray:
-    """The phase of each sorted event. In time order a user's first event is no target, as in RecBole's sequential rows."""
+    """The phase of each sorted event. In time order a user's first event is no target, as in RecBole's prefix rows."""
     ((kind, given),) = eval_args["split"].items()
     if kind == "TS":
         assert times is not None
@@ -64,7 +64,7 @@ def split_events(
 
 
 def _cut_off_times(times: np.ndarray, given: list[Any]) -> list[float]:
-    """When validation and test begin: from three ratios, or from two timestamps or dates (UTC, for times in seconds)."""
+    """When validation and test begin: from three ratios, two timestamps, or two dates (UTC, for times in seconds)."""
     if len(given) == 3:
         ordered = np.append(np.sort(times), np.inf)
         return [ordered[round(sum(given[:part]) / sum(given) * len(times))] for part in (1, 2)]

@@ -14,15 +14,12 @@ from recbole_ext.data.catalogue import Catalogue
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import Events
 
-_USER_SOURCES = (FeatureSource.USER, FeatureSource.USER_ID)
-
 
 def dataset_state(dataset: EventDataset) -> tuple[dict[str, Any], dict[str, Any]]:
     """The part for model.pt, and the part for histories.pt."""
     tokens = {str(field): tokens.tolist() for field, tokens in dataset.field2id_token.items()}
-    private = {
-        field for field in tokens if field in dataset.alias["user_id"] or dataset.field2source[field] in _USER_SOURCES
-    }
+    of_items = {*dataset.alias["item_id"], *dataset.fields(source=[FeatureSource.ITEM, FeatureSource.ITEM_ID])}
+    private = tokens.keys() - of_items
     events, catalogue = dataset.events, dataset.catalogue
     public = {
         "fields": {
@@ -67,7 +64,6 @@ def restore_dataset(config: Any, public: dict[str, Any], private: dict[str, Any]
         named = isinstance(tokens, list)
         dataset.field2id_token[field] = np.array(tokens if named else [""] * tokens, dtype=object)
         dataset.field2token_id[field] = {token: index for index, token in enumerate(tokens)} if named else {}
-    dataset.alias = {"user_id": np.array([dataset.uid_field])}
     dataset._preloaded_weight = {field: weights.numpy() for field, weights in public["preloaded"].items()}
     dataset.catalogue = Catalogue(
         **public["catalogue"] | {"item_categories": public["catalogue"]["item_categories"].numpy()}

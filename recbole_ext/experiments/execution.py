@@ -55,6 +55,8 @@ def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
     run = _join_processes(config, run)
     with run.held() if rank() == 0 else nullcontext():
         if resuming:
+            if run.finished:  # by another process, while this one loaded the data
+                return run
             run.check_data(fingerprint(dataset))
         elif rank() == 0:
             run.start(settings, fingerprint(dataset))
@@ -77,13 +79,17 @@ def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
             "train_seconds": seconds,
             "targets_per_second": targets / seconds if seconds else 0.0,
         }
-        _finish(run, results, stages.refit(evaluator, progress.best_epoch, run.path) if config["refit"] else None)
+        refitted = stages.refit(evaluator, progress.best_epoch, run.path) if config["refit"] else None
+        if rank() == 0:
+            saved.save_model(run.path, dataset, evaluator.model, refitted)
+            _finish(run, results)
     return run
 
 
 def evaluate(settings: Settings, source: Run, run: Run, changes: dict[str, Any]) -> Run:
     dataset = load_dataset(settings)
-    source.check_data({"data": dataset.fingerprint})
+    recategorised = changes.keys() & {"category_column", "category_level"}
+    source.check_data({"data": dataset.fingerprint} if recategorised else fingerprint(dataset))
     file = saved.EVALUATED_MODEL if source.metrics["protocol"]["refit"] else saved.MODEL
     loaded = saved.load_model(source.path / file, changes)
     evaluator = Evaluator(dataset.config, dataset, loaded.model)
@@ -94,7 +100,8 @@ def evaluate(settings: Settings, source: Run, run: Run, changes: dict[str, Any])
         results.metrics["timing"] = source.metrics["timing"] | results.metrics["timing"]
         if rank() == 0:
             run.start(settings, fingerprint(dataset))
-        _finish(run, results)
+            saved.copy_model(source.path / file, run.path, settings)
+            _finish(run, results)
     return run
 
 
@@ -112,16 +119,12 @@ def _join_processes(config: ExtConfig, run: Run) -> Run:
     return runs[0]
 
 
-def _finish(run: Run, results: Results, refitted: Any = None) -> None:
-    if rank():
-        return
-    evaluator = results.evaluator
-    saved.save_model(run.path, evaluator.dataset, evaluator.model, refitted)
+def _finish(run: Run, results: Results) -> None:
     results.write_details(run.path)
     write_json(run.path / METRICS, results.metrics)
     for checkpoint in run.checkpoints:
         checkpoint.unlink()
-    if evaluator.config["report"]:
+    if results.evaluator.config["report"]:
         try:
             from recbole_ext.experiments.report.run import write_run_report
 

@@ -9,7 +9,7 @@ import secrets
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from recbole_ext.settings.values import read_yaml, to_yaml
 
 CONFIG, METRICS, FINGERPRINT, LOG = "config.yaml", "metrics.json", "fingerprint.json", "train.log"
 USERS, LISTS, CURVES, ROUTING = "users.csv", "lists.csv", "curves.json", "routing.json"
-_OUTPUTS = (CONFIG, USERS, LISTS, CURVES, ROUTING, "model.pt", "histories.pt", "report.html")
+_OUTPUTS = (CONFIG, USERS, LISTS, CURVES, ROUTING, "model.pt", "model-evaluated.pt", "histories.pt", "report.html")
 
 
 @dataclass(frozen=True)
@@ -78,13 +78,13 @@ class Run:
             )
         if self.checkpoints:
             raise UserError(
-                f"{self.path} holds an unfinished run. Go on with `recbole-ext resume {self.path}`, or choose another --output_dir."
+                f"{self.path} holds an unfinished run. Go on with `recbole-ext resume {self.path}`, "
+                "or choose another --output_dir."
             )
         present = [name for name in _OUTPUTS if (self.path / name).exists()]
         if self.path.is_file() or (present and not (self.path / FINGERPRINT).exists()):
-            raise UserError(
-                f"A run in {self.path} would overwrite {present[0] if present else 'that file'}. Choose another --output_dir."
-            )
+            lost = present[0] if present else "that file"
+            raise UserError(f"A run in {self.path} would overwrite {lost}. Choose another --output_dir.")
 
     def start(self, settings: Settings, fingerprint: dict[str, str]) -> None:
         self.check_free()
@@ -93,9 +93,10 @@ class Run:
 
     def check_data(self, fingerprint: dict[str, str]) -> None:
         recorded = self.read(FINGERPRINT)
-        if any(recorded[name] != value for name, value in fingerprint.items()):
+        if any(recorded.get(name) != value for name, value in fingerprint.items()):
             raise UserError(
-                f"The data or its split has changed since {self.path} was made. Set --data_path to the same files, or train again."
+                f"The data or its split has changed since {self.path} was made. "
+                "Set --data_path to the same files, or train again."
             )
 
     @contextmanager
@@ -108,11 +109,24 @@ class Run:
             except Timeout:
                 raise UserError(f"Another process is writing to {self.path}.") from None
             for leftover in self.path.glob(".*.part"):  # from a process that was killed while it wrote
-                leftover.unlink()
-            handler = logging.FileHandler(self.path / LOG, encoding="utf-8")
+                if leftover.name[1:].startswith((*_OUTPUTS, METRICS, FINGERPRINT, "checkpoint")):
+                    leftover.unlink()
+            handler = _LogFile(self.path / LOG, encoding="utf-8")
             handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
             stack.enter_context(_handling(handler))
             yield
+
+
+class _LogFile(logging.FileHandler):
+    """On a full disk the log falls silent, and the write that matters gives the one message."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exc_info()[1], OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
 
 
 @contextmanager

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from recbole_ext.errors import UserError
 from recbole_ext.experiments.folder import Run, logging_to_terminal
+from recbole_ext.settings.catalog import RECBOLE
 from recbole_ext.settings.keys import MACHINE, MEASURING, SERVING
-from recbole_ext.settings.resolve import ConfigFiles, only, resolve, resolve_saved
+from recbole_ext.settings.resolve import ConfigFiles, Settings, only, resolve, resolve_saved
 
 
 def train(
@@ -20,7 +26,7 @@ def train(
     run = Run.new(settings)
     from recbole_ext.experiments import execution
 
-    with logging_to_terminal(settings.values["state"]):
+    with _contained(settings):
         return execution.train(settings, run)
 
 
@@ -33,7 +39,7 @@ def resume(run: str | Path, **options: Any) -> Run:
     settings = resolve_saved(started.settings, options)
     from recbole_ext.experiments import execution
 
-    with logging_to_terminal(settings.values["state"]):
+    with _contained(settings):
         return execution.train(settings, started, resuming=True)
 
 
@@ -48,5 +54,24 @@ def evaluate(run: str | Path, **options: Any) -> Run:
     target = Run.new(settings)
     from recbole_ext.experiments import execution
 
-    with logging_to_terminal(settings.values["state"]):
+    with _contained(settings):
         return execution.evaluate(settings, source, target, changes)
+
+
+@contextmanager
+def _contained(settings: Settings) -> Iterator[None]:
+    """What a model prints is no result. One message tells of a failure within RecBole, or of a lack of memory."""
+    try:
+        with logging_to_terminal(settings.values["state"]), redirect_stdout(sys.stderr):
+            yield
+    except (UserError, OSError):
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        if re.search("MemoryError|can't allocate memory", cause):
+            sizes = "train_batch_size, eval_batch_size, MAX_ITEM_LIST_LENGTH or the model's size"
+            raise UserError(f"The run is out of memory. Lower {sizes}. ({cause})") from error
+        files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
+        if settings.model.origin == "recbole" and any(file.is_relative_to(RECBOLE) for file in files):
+            raise UserError(f"{settings.model.name} fails on this data with these settings: {cause}") from error
+        raise

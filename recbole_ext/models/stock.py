@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from recbole.data.interaction import Interaction
-from recbole.model.general_recommender import pop
+from recbole.data.transform import construct_transform
 from torch import Tensor
 
 from recbole_ext.data.dataset import EventDataset
@@ -17,24 +17,9 @@ from recbole_ext.errors import UserError
 from recbole_ext.nn.histories import Histories
 
 # RecBole's models whose scores do not depend on padding, and whose loss is a mean over rows.
-PADDING_FREE = frozenset({"SASRec", "SASRecF", "GRU4Rec", "GRU4RecF", "NARM"})
+PADDING_FREE = frozenset({"SASRec", "SASRecF", "GRU4Rec", "GRU4RecF", "NARM", "FDSA", "CORE", "SRGNN", "GCSAN"})
 PART_COST = 1000  # what one more forward and backward pass costs, in slots
 MAX_PAIRS = 4096  # for one call of `predict`
-
-
-class Pop(pop.Pop):
-    """RecBole's counts an item once a batch. This one holds the true training counts."""
-
-    def __init__(self, config: Any, dataset: EventDataset) -> None:
-        super().__init__(config, dataset)
-        self.item_cnt = torch.from_numpy(dataset.events.training_counts(self.n_items))[:, None].to(self.device)
-        self.max_cnt = self.item_cnt.amax(0)
-
-    def calculate_loss(self, interaction: Interaction) -> Tensor:
-        return self.fake_loss.sum() * 0
-
-    def full_sort_predict(self, interaction: Interaction) -> Tensor:
-        return (self.item_cnt / self.max_cnt).T.repeat(len(interaction), 1)
 
 
 def padding_free(model: Any) -> bool:
@@ -60,24 +45,19 @@ def parts_by_length(model: Any, rows: Interaction) -> Iterator[Interaction]:
 
 def score_items(model: Any, dataset: EventDataset, histories: Histories, wanted: Tensor | None) -> Tensor:
     """Scores [B, N]. A model that has only `predict` is asked for just the `wanted` [B, N], if they are given."""
+    config = dataset.config
     rows = _request_rows(dataset, histories)
-    rows = (trimmed(model, rows) if padding_free(model) else rows).to(dataset.config["device"])
+    rows = (trimmed(model, rows) if padding_free(model) else rows).to(config["device"])
     try:
         try:
-            return (
-                model.full_sort_predict(rows)
-                .reshape(len(histories), -1)
-                .to(histories.items.device, torch.float32, copy=True)
-            )
+            return _score_catalogue(model, dataset, rows)
         except NotImplementedError:
             return _score_pairs(model, dataset, rows, wanted)
     except KeyError as error:
         if histories.users is not None:
-            raise UserError(
-                f"{dataset.config['model']} reads {error}, which is not known when it must predict."
-            ) from error
+            raise UserError(f"{config['model']} reads {error}, which is not known when it must predict.") from error
         raise UserError(
-            f"{dataset.config['model']} reads {error}, so it serves known users only. Use --user or --all_users."
+            f"{config['model']} reads {error}, so it serves known users only. Use --user or --all_users."
         ) from None
 
 
@@ -85,12 +65,27 @@ def _request_rows(dataset: EventDataset, histories: Histories) -> Interaction:
     """Nothing here tells of the target: its own columns are 0, but for the time, which is the latest event's."""
     fields = history_fields(dataset, histories) if dataset.config.sequential else {}
     fields[dataset.iid_field] = torch.zeros(len(histories), dtype=torch.int64)
-    if histories.users is None:
-        return Interaction(fields)
-    for name, column in dataset.columns.items():
+    for name, column in dataset.columns.items() if histories.users is not None else ():
         latest = column[torch.from_numpy(histories.ends - 1)]
         fields[name] = latest if name in (dataset.uid_field, dataset.time_field) else torch.zeros_like(latest)
-    return dataset.join(Interaction(fields))
+    rows = dataset.join(Interaction(fields))
+    if dataset.config["transform"] == "inverse_itemseq":  # the other transforms only augment training batches
+        return construct_transform(dataset.config)(dataset, rows)
+    return rows
+
+
+def _score_catalogue(model: Any, dataset: EventDataset, rows: Interaction) -> Tensor:
+    config, step = dataset.config, len(rows)
+    if config.settings.model.origin == "user" and not config.sequential:
+        step = max(1, config["eval_batch_size"] // dataset.item_num)  # RecBole's: often one, which a model may assume
+    parts = [model.full_sort_predict(rows[start : start + step]).flatten() for start in range(0, len(rows), step)]
+    scores = torch.cat(parts).to(config["device"], torch.float32)
+    if len(scores) != len(rows) * dataset.item_num:
+        raise UserError(
+            f"{config['model']}.full_sort_predict gave {len(scores):,} scores for {len(rows):,} requests, and should "
+            f"give {dataset.item_num:,} for each. If it takes one request at a time, set eval_batch_size=1."
+        )
+    return scores.view(len(rows), -1)
 
 
 def _score_pairs(model: Any, dataset: EventDataset, rows: Interaction, wanted: Tensor | None) -> Tensor:

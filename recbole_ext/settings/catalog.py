@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import resources
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.settings.source import keys_in, library_bases, local_files
 from recbole_ext.settings.values import read_yaml
 
 _spec = find_spec("recbole")
@@ -30,9 +30,6 @@ _FAMILY_REFUSALS = {
 _REFUSALS = {"GRU4RecKG": _KNOWLEDGE, "KSR": _KNOWLEDGE} | dict.fromkeys(
     ("S3Rec", "RaCT", "RecVAE", "NCL"), _OWN_TRAINER
 )
-_KEY_READ = re.compile(
-    r"""(?:config|cfg|conf)\w*(?:\[|\.get\(|,\s*)\s*['"](\w+)['"]|['"](\w+)['"]\s+(?:not\s+)?in\s+[\w.]*config|config\.(\w+)"""
-)
 
 
 @dataclass(frozen=True)
@@ -50,41 +47,47 @@ class ModelEntry:
         return f"{self.module}:{self.name}" if self.origin == "user" else self.name
 
     @cached_property
-    def _files(self) -> list[dict[str, Any]]:
-        """Its properties, then those of the models that it `extends`, in the order of Python's base classes."""
-        own = read_yaml(self.properties) if self.properties.is_file() else {}
-        names = own.get("extends", [])
-        bases = [file for name in ([names] if isinstance(names, str) else names) for file in find_model(name)._files]
-        return [own] + [file for index, file in enumerate(bases) if file not in bases[index + 1 :]]
+    def _own(self) -> dict[str, Any]:
+        return read_yaml(self.properties) if self.properties.is_file() else {}
+
+    @cached_property
+    def _lineage(self) -> list[ModelEntry]:
+        """Itself, then the models that it `extends`, in the order of Python's base classes."""
+        names = self._own.get("extends") or (self._models_built_on() if self.origin == "user" else [])
+        parents = map(find_model, [names] if isinstance(names, str) else names)
+        bases = [entry for parent in parents for entry in parent._lineage]
+        return [self] + [entry for index, entry in enumerate(bases) if entry not in bases[index + 1 :]]
+
+    def _models_built_on(self) -> list[str]:
+        """The models that a user's class inherits from or else, as in RecBole, RecBole's model of the same name."""
+        models = known_models()
+        namesake = [self.name] if self.name in models and models[self.name].origin == "recbole" else []
+        names = [name for name in library_bases(Path(self.module), self.name) if name in models] or namesake
+        return [name for name in names if not _refusal(models[name])]
 
     @property
     def packed(self) -> bool:
         """Whether it is one of our models, or is built on one."""
-        return self.origin == "ours" or len(self._files) > 1
+        return any(entry.origin == "ours" for entry in self._lineage)
 
     @property
     def control(self) -> str | None:
         """The model against which a gain may be credited to this one."""
-        return self._files[0].get("control")
+        return self._own.get("control")
 
     def defaults(self, recipe: str = "tuned") -> dict[str, Any]:
         """Default settings. A file's `paper` section holds what that recipe changes."""
-        values = {key: value for file in reversed(self._files) for key, value in file.items()}
-        if recipe == "paper":
-            values |= {key: value for file in reversed(self._files) for key, value in file.get("paper", {}).items()}
-        return copy.deepcopy(
-            {key: value for key, value in values.items() if key not in ("extends", "control", "paper")}
-        )
+        files = [entry._own for entry in reversed(self._lineage)]
+        files += [file.get("paper", {}) for file in files if recipe == "paper"]
+        values = {key: value for file in files for key, value in file.items()}
+        return copy.deepcopy({key: values[key] for key in values if key not in ("extends", "control", "paper")})
 
     def keys_read(self) -> set[str]:
-        """The keys that the model's source reads, which need no default. A user's model may import files beside it."""
-        if self.origin == "ours":
-            return set()
-        file = Path(self.module) if self.origin == "user" else RECBOLE.parent / (self.module.replace(".", "/") + ".py")
-        source = file.read_text(encoding="utf-8", errors="replace")
-        beside = [file.with_name(f"{name}.py") for name in re.findall(r"^\s*(?:from|import) (\w+)", source, re.M)]
-        source += "".join(path.read_text(encoding="utf-8", errors="replace") for path in beside if path.is_file())
-        return {name for match in _KEY_READ.findall(source) for name in match if name}
+        """The keys that the model's source reads, which need no default."""
+        files = local_files(Path(self.module)) if self.origin == "user" else []
+        modules = [entry.module for entry in self._lineage if entry.origin == "recbole"]
+        files += [RECBOLE.parent / f"{module.replace('.', '/')}.py" for module in modules]
+        return {key for file in files for key in keys_in(file)}
 
 
 @cache
@@ -116,6 +119,10 @@ def find_model(reference: str) -> ModelEntry:
     if entry is None:
         suggestion = did_you_mean(reference, known_models())
         raise UserError(f"There is no model named '{reference}'.{suggestion} Name your own as file.py:ClassName.")
-    if reason := _REFUSALS.get(entry.name) or _FAMILY_REFUSALS.get(entry.module.split(".")[2]):
+    if reason := _refusal(entry):
         raise UserError(f"{entry.name} cannot run here: {reason}. Run it with RecBole itself.")
     return entry
+
+
+def _refusal(entry: ModelEntry) -> str | None:
+    return _REFUSALS.get(entry.name) or _FAMILY_REFUSALS.get(entry.module.split(".")[2])

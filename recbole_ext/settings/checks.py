@@ -14,12 +14,14 @@ RANKING_METRICS = (
     *CATEGORY_METRICS,
 )
 VALUE_METRICS = ("auc", "mae", "rmse", "logloss")
+SOURCES = ("inter", "user", "item", "kg", "link", "net", "ent", "rel")  # the suffixes of atomic files
 LEAVE_ONE_MODES = ("valid_and_test", "valid_only", "test_only")
 
 
 def check_settings(values: dict[str, Any], model: ModelEntry) -> None:
     _check_metrics(values)
     _check_protocol(values["eval_args"])
+    _check_sources(values)
     if model.packed:
         _check_network(values, model.name)
 
@@ -66,6 +68,15 @@ def _check_protocol(eval_args: dict[str, Any]) -> None:
         )
     if kind == "TS" and eval_args["order"] == "RO":
         raise UserError("The split TS needs eval_args order=TO.")
+
+
+def _check_sources(values: dict[str, Any]) -> None:
+    known = (*SOURCES, *(values["additional_feat_suffix"] or ()))
+    for key in ("load_col", "unload_col", "unused_col"):
+        for source in values[key] or ():
+            if source not in known:
+                hint = did_you_mean(source, known) or " Name it in additional_feat_suffix too."
+                raise UserError(f"{key} names the file '{source}', which is not among the atomic files.{hint}")
 
 
 def _check_network(values: dict[str, Any], name: str) -> None:

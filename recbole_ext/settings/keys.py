@@ -38,6 +38,7 @@ def _listed(value: Any) -> Any:
 
 Interval = Annotated[str, BeforeValidator(_interval)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
+Text = Annotated[str, Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Mode = Annotated[str, Field(pattern=r"^(full|labeled|(uni|pop)[1-9]\d*)$")]
 
@@ -73,7 +74,7 @@ class _Nested(BaseModel):
 class EvalArgs(_Nested):
     split: dict[Literal["LS", "RS", "TS"], Any] | None = None
     group_by: str | None = None
-    order: Literal["TO", "RO"] | None = None
+    order: Literal["TO", "RO"] = "TO"
     mode: Mode | dict[Literal["valid", "test"], Mode] | None = None
 
 
@@ -97,7 +98,7 @@ class RecBoleKeys(BaseModel):
     dataset: str
     data_path: str
     seed: Seed
-    gpu_id: str | list[int] | None
+    gpu_id: Annotated[str, Field(pattern=r"^(\d+(, ?\d+)*)?$")] | list[NonNegativeInt] | None
     epochs: NonNegativeInt
     train_batch_size: PositiveInt
     eval_batch_size: PositiveInt
@@ -128,7 +129,20 @@ class RecBoleKeys(BaseModel):
     rm_dup_inter: Literal["first", "last"] | None
     benchmark_filename: Annotated[list[str], Field(min_length=3, max_length=3)] | None
     additional_feat_suffix: Names | None
-    transform: str | None
+    transform: Literal["mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq", "user_defined"] | None
+    threshold: Annotated[dict[str, float], Field(min_length=1, max_length=1)] | None
+    normalize_field: Names | None
+    numerical_features: Names
+    alias_of_user_id: Names | None
+    alias_of_item_id: Names | None
+    seq_len: dict[str, PositiveInt] | None
+    preload_weight: dict[str, str] | None
+    discretization: dict[str, dict[str, Any]] | None
+    field_separator: Text
+    seq_separator: Text
+    USER_ID_FIELD: Text
+    ITEM_ID_FIELD: Text
+    reranker_CAN_NUM: PositiveInt | Annotated[str, Field(pattern=r"^\d+(,\d+)*$")]
 
 
 # Keys found in RecBole users' files that have no effect here.
@@ -136,6 +150,7 @@ IGNORED = frozenset(
     {"neg_sampling", "training_neg_sample_num", "eval_setting", "config_file", "nproc", "world_size", "ip", "port"}
     | {"offset", "group_offset", "checkpoint_dir", "save_dataset", "dataset_save_path", "save_dataloaders"}
     | {"dataloaders_save_path", "valid_metric_bigger", "enable_scaler", "MODEL_TYPE", "MODEL_INPUT_TYPE"}
+    | {"device", "eval_type", "single_spec", "local_rank"}
 )
 
 # Keys that say where and how a run is carried out, and leave its results alone.

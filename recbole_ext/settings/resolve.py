@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from recbole_ext.settings.checks import check_settings
 from recbole_ext.settings.values import COMMON_TYPES, NETWORK_TYPES, read_yaml, type_like, typed
 
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+_Layer = tuple[Path | None, Mapping[str, Any]]  # settings, and the file that they come from
 
 # One protocol for every model, in place of RecBole's defaults for each kind of model.
 PROTOCOL: dict[str, Any] = {
@@ -47,51 +49,8 @@ class Settings:
 
 def resolve(options: Mapping[str, Any], config_files: ConfigFiles = None) -> Settings:
     """Lay `options` over the config files, the dataset's config, the model's properties and RecBole's defaults."""
-    layers = [read_yaml(path) for path in _paths(config_files)] + [dict(options)]
-    named = {key: value for layer in layers for key, value in layer.items()}
-    for key, example in (("model", "DSFrameSASRec"), ("dataset", "ml-100k")):
-        if named.get(key) is None:
-            near = [other for other in named if other not in COMMON_TYPES and did_you_mean(other, [key])]
-            hint = f" There is no setting named '{near[0]}'." if near else ""
-            raise UserError(f"Name a {key}, as in --{key}={example}.{hint}")
-    model = find_model(_common("model", named["model"]))
-    own = model.defaults(_common("recipe", named.get("recipe", "tuned")))
-    values = _base_defaults() | own
-
-    kinds = dict.fromkeys(model.keys_read(), Any) | {key: type_like(value) for key, value in values.items()}
-    kinds |= COMMON_TYPES | {key: kind for key, kind in NETWORK_TYPES.items() if key in own and model.packed}
-    if model.origin == "user":  # it may build on any model, so it is given their keys too
-        kinds = {key: Any for key in named if key not in kinds and key in _keys_of_models()} | kinds
-
-    dataset = _common("dataset", named["dataset"])
-    data_path = Path(_common("data_path", named.get("data_path", values["data_path"]))).expanduser().resolve()
-    dataset_files = (DATASET_CONFIGS / f"{dataset}.yaml", data_path / dataset / f"{dataset}.yaml")
-    unused = []
-    for layer in [read_yaml(path) for path in dataset_files if path.is_file()] + layers:
-        if layer is layers[0]:
-            defaults = dict(values)
-        for key, value in layer.items():
-            if key in kinds and key not in keys.IGNORED:
-                values[key] = _merge(key, values.get(key), typed(key, value, kinds[key]))
-            elif key in keys.IGNORED or key in _keys_of_models():
-                if key in ("budget", "routing", "train_budget"):
-                    typed(key, value, NETWORK_TYPES[key])
-                unused.append(key)
-            else:
-                suggestion = did_you_mean(key, kinds) or did_you_mean(key, _keys_of_models())
-                raise UserError(f"There is no setting named '{key}'.{suggestion}")
-    values = (
-        {"model": model.reference, "dataset": dataset}
-        | values
-        | {"model": model.reference, "data_path": str(data_path)}
-    )
-    if "valid_metric" not in named and 10 not in values["topk"]:
-        values["valid_metric"] = f"NDCG@{max(values['topk'])}"
-    if "valid_metric" not in named and "ndcg" not in map(str.lower, values["metrics"]):
-        values["metrics"] = [*values["metrics"], "NDCG"]
-    check_settings(values, model)
-    given = frozenset(key for key, value in values.items() if value != defaults.get(key))
-    return Settings(model, values, given, tuple(dict.fromkeys(unused)))
+    layers: list[_Layer] = [(path, read_yaml(path)) for path in _paths(config_files)]
+    return _resolve([*layers, (None, options)], read_dataset_folder=True)
 
 
 def resolve_saved(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
@@ -101,13 +60,78 @@ def resolve_saved(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Setti
         raise UserError(
             f"This run's model is your own code, which is imported only when you name it: add --model={name}"
         )
-    if str(changes.get("model") or name).rpartition(":")[2] != name.rpartition(":")[2]:
-        raise UserError(f"This run holds {name.rpartition(':')[2]}, not {changes['model']}.")
-    settings = resolve(with_budget_in_force({**saved, **changes, "model": changes.get("model") or name}, changes))
+    named = str(changes.get("model") or name)
+    if named.rpartition(":")[1:] != name.rpartition(":")[1:]:
+        raise UserError(f"This run holds {name}, not {named}.")
+    if changes.keys() & {"topk", "metrics"}:  # it chose the epoch, and need not be among the new metrics
+        saved = {key: value for key, value in saved.items() if key != "valid_metric"}
+    changed = with_budget_in_force({**saved, **changes, "model": named}, changes)
+    settings = _resolve([(None, saved), (None, changed)], read_dataset_folder=False)
     for key in ("routing", "budget", "route_threshold"):
         if key in settings.unused and changes.get(key) is not None:
             raise UserError(f"{settings.model.name} has no slow system, so {key} does not apply.")
     return settings
+
+
+def _resolve(layers: list[_Layer], read_dataset_folder: bool) -> Settings:
+    named = {key: value for _, layer in layers for key, value in layer.items()}
+    for key, example in (("model", "DSFrameSASRec"), ("dataset", "ml-100k")):
+        if named.get(key) is None:
+            near = [other for other in named if other not in COMMON_TYPES and did_you_mean(other, [key])]
+            hint = f" There is no setting named '{near[0]}'." if near else ""
+            raise UserError(f"Name a {key}, as in --{key}={example}.{hint}")
+    model, dataset = find_model(_common("model", named["model"])), _common("dataset", named["dataset"])
+    own = model.defaults(_common("recipe", named.get("recipe", "tuned")))
+    values = _base_defaults(model, dataset)
+    data_path = Path(_common("data_path", (values | own | named)["data_path"])).expanduser().resolve()
+    if read_dataset_folder and (file := data_path / dataset / f"{dataset}.yaml").is_file():
+        layers = [(file, read_yaml(file)), *layers]
+
+    kinds = dict.fromkeys(model.keys_read(), Any) | {key: type_like(value) for key, value in (values | own).items()}
+    kinds |= COMMON_TYPES | {key: kind for key, kind in NETWORK_TYPES.items() if key in own and model.packed}
+    if model.origin == "user":  # it may build on any model, so it is given their keys too
+        kinds = dict.fromkeys(_keys_of_models(), Any) | kinds
+        unused = _lay(values, (model.properties, own), kinds, model)  # such a file often holds a whole experiment
+    else:
+        values, unused = values | own, []
+    if (file := DATASET_CONFIGS / f"{dataset}.yaml").is_file():
+        unused += _lay(values, (file, read_yaml(file)), kinds, model)
+    defaults = dict(values)
+    for layer in layers:
+        unused += _lay(values, layer, kinds, model)
+
+    values = {"model": None, "dataset": None} | values
+    values |= {"model": model.reference, "dataset": dataset, "data_path": str(data_path)}
+    if not any("valid_metric" in layer for layer in (own, *(layer for _, layer in layers))):
+        if 10 not in values["topk"]:
+            values["valid_metric"] = f"NDCG@{max(values['topk'])}"
+        if "ndcg" not in map(str.lower, values["metrics"]):
+            values["metrics"] = [*values["metrics"], "NDCG"]
+    check_settings(values, model)
+    given = frozenset(key for key, value in values.items() if value != defaults.get(key))
+    return Settings(model, values, given, tuple(dict.fromkeys(unused)))
+
+
+def _lay(values: dict[str, Any], layer: _Layer, kinds: dict[str, Any], model: ModelEntry) -> list[str]:
+    """Put a layer's settings into `values`, and return those of its keys that have no effect on this model."""
+    file, settings = layer
+    unused = []
+    try:
+        for key, value in settings.items():
+            if key in kinds and key not in keys.IGNORED:
+                values[key] = _merge(key, values.get(key), typed(key, value, kinds[key]))
+            elif key in keys.IGNORED or key in _keys_of_models() or key in NETWORK_TYPES:
+                if key in ("budget", "routing", "train_budget"):
+                    typed(key, value, NETWORK_TYPES[key])
+                unused.append(key)
+            else:
+                hint = did_you_mean(key, kinds) or did_you_mean(key, _keys_of_models())
+                if model.origin == "user":
+                    hint += f" If {model.name} reads it, give it a default in {model.properties}."
+                raise UserError(f"There is no setting named '{key}'.{hint}")
+    except UserError as error:
+        raise UserError(f"{file}: {error}" if file else str(error)) from None
+    return unused
 
 
 def with_budget_in_force(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -135,20 +159,23 @@ def _common(key: str, value: Any) -> Any:
 
 
 def _paths(config_files: ConfigFiles) -> list[Path]:
-    if isinstance(config_files, str) and not Path(config_files).is_file():
-        return [Path(name) for name in config_files.split()]
-    if isinstance(config_files, str | os.PathLike):
-        return [Path(config_files)]
-    return [Path(name) for name in config_files or ()]
+    """As in RecBole, one text may name several files, with spaces between them."""
+    given = [config_files] if isinstance(config_files, str | os.PathLike) else config_files or ()
+    return [
+        Path(name)
+        for each in given
+        for name in (each.split() if isinstance(each, str) and not os.path.isfile(each) else [each])
+    ]
 
 
-def _base_defaults() -> dict[str, Any]:
-    recbole = read_yaml(RECBOLE / "properties" / "overall.yaml") | read_yaml(RECBOLE / "properties/dataset/sample.yaml")
-    return (
-        {key: value for key, value in recbole.items() if key not in keys.IGNORED}
-        | PROTOCOL
-        | keys.RunKeys().model_dump()
-    )
+def _base_defaults(model: ModelEntry, dataset: str) -> dict[str, Any]:
+    folder = RECBOLE / "properties"
+    recbole = read_yaml(folder / "overall.yaml") | read_yaml(folder / "dataset" / "sample.yaml")
+    values = {key: value for key, value in recbole.items() if key not in keys.IGNORED}
+    values |= copy.deepcopy(PROTOCOL) | keys.RunKeys().model_dump()
+    if model.reference in ("DIN", "DIEN") and dataset == "ml-100k":  # the features that RecBole gives them there
+        values |= read_yaml(folder / "quick_start_config" / "sequential_DIN_on_ml-100k.yaml")
+    return values
 
 
 @cache

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, StrictBool, TypeAdapter, ValidationError
 
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.settings import keys, networks
@@ -50,9 +50,11 @@ for _first, _resolvers in _Loader.yaml_implicit_resolvers.items():
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML file."""
     try:
-        content = yaml.load(path.read_bytes(), _Loader)
+        content = yaml.load(path.expanduser().read_bytes(), _Loader)
     except FileNotFoundError:
         raise UserError(f"The file {path} does not exist.") from None
+    except IsADirectoryError:
+        raise UserError(f"{path} is a folder; name a YAML file.") from None
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict | None):
@@ -80,9 +82,9 @@ def type_like(default: Any) -> Any:
     """The type of a key that has only a default to show it."""
     if isinstance(default, bool):
         return bool | None
-    if isinstance(default, int | float):
-        return int | float | None
-    return {str: str | None, list: list | None, dict: dict | None}.get(type(default), Any)
+    if isinstance(default, int | float):  # RecBole writes some switches as 0 and 1
+        return int | float | StrictBool | None if default in (0, 1) else int | float | None
+    return type(default) | None if isinstance(default, str | list | dict) else Any
 
 
 def typed(key: str, value: Any, kind: Any) -> Any:
@@ -91,9 +93,13 @@ def typed(key: str, value: Any, kind: Any) -> Any:
     errors = []
     for reading in _readings(value, kind):
         try:
-            return adapter.dump_python(adapter.validate_python(reading), mode="json", exclude_unset=True)
+            result = adapter.dump_python(adapter.validate_python(reading), mode="json", exclude_unset=True)
         except ValidationError as error:
             errors.append((reading, error))
+            continue
+        if isinstance(reading, bool) and not isinstance(result, bool):  # as when `--epochs` has lost its value
+            raise UserError(f"{key} needs a number, as in --{key}=1, not {reading}.")
+        return result
     structured = [error for reading, error in errors[:2] if isinstance(reading, list | dict)]
     raise UserError(f"{key}={value!r} is not valid: {_explain((structured or [errors[0][1]])[0])}")
 

@@ -15,6 +15,7 @@ from recbole_ext.errors import UserError
 from recbole_ext.files import atomic_path
 
 FORMAT_VERSION = 1
+_UNDECLARED = ("Lt_history", "Lt_count")  # what DiffRec and LDiffRec learn beside their weights
 
 
 def save(path: Path, kind: str, content: dict[str, Any]) -> None:
@@ -47,7 +48,8 @@ def snapshot(model: Any) -> dict[str, Any]:
     """A copy of all that a model has learned: its weights, RecBole's "other parameters", and its counters."""
     fitted_when_built = model.type == ModelType.TRADITIONAL and type(model).__module__.startswith("recbole.")
     other = {} if fitted_when_built else model.other_parameter()
-    other |= {name: value for name, value in vars(model).items() if type(value) in (int, float)}
+    other = {name: value for name, value in other.items() if name not in model._modules}  # those are among the weights
+    other |= {name: value for name, value in vars(model).items() if type(value) in (int, float) or name in _UNDECLARED}
     copies: dict[int, Any] = {}  # tied weights stay one tensor
     weights = {
         name: copies.setdefault(id(value), _portable(value)) for name, value in model.state_dict(keep_vars=True).items()
@@ -69,8 +71,10 @@ def _portable(value: Any) -> Any:
     """`value` in the types that load safely."""
     if isinstance(value, torch.Tensor):
         return value.detach().to("cpu", copy=True)
-    if isinstance(value, np.ndarray | np.generic):
-        return {"numpy array": torch.tensor(np.asarray(value))}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        return {"numpy array": torch.from_numpy(np.array(value))}
     if sp.issparse(value):
         matrix = value.tocoo()
         return {
@@ -82,9 +86,9 @@ def _portable(value: Any) -> Any:
             ]
         }
     if isinstance(value, list | tuple):
-        return [_portable(part) for part in value]
+        return (list if isinstance(value, list) else tuple)(map(_portable, value))
     if isinstance(value, dict):
-        return {name: _portable(part) for name, part in value.items()}
+        return {_portable(name): _portable(part) for name, part in value.items()}
     if isinstance(value, int | float | str | None):
         return value
     raise UserError(
@@ -95,8 +99,8 @@ def _portable(value: Any) -> Any:
 def _revived(value: Any, device: torch.device) -> Any:
     if isinstance(value, torch.Tensor):
         return value.to(device)
-    if isinstance(value, list):
-        return [_revived(part, device) for part in value]
+    if isinstance(value, list | tuple):
+        return type(value)(_revived(part, device) for part in value)
     if not isinstance(value, dict):
         return value
     if "numpy array" in value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from recbole.model.abstract_recommender import AbstractRecommender
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import TEST
 from recbole_ext.errors import UserError
+from recbole_ext.models.stock import PADDING_FREE
 
-MAX_PREDICTED_PAIRS = 10**9  # for a model that scores one item at a time
+log = logging.getLogger(__name__)
+SLOW_PREDICTED_PAIRS, MAX_PREDICTED_PAIRS = 10**6, 10**9  # for a model that scores one item at a time
 CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # Bytes for each pair of items, and for each user and item, in RecBole's models that hold such a matrix whole.
 ITEM_PAIR_BYTES = {"EASE": 24, "ADMMSLIM": 48}
@@ -30,40 +33,45 @@ def memory_bytes(device: torch.device) -> int:
 def check_size(config: Any, dataset: EventDataset) -> None:
     """The estimates are lower bounds, so whatever is refused would have failed."""
     name, n_items, n_cases = config["model"], dataset.item_num, len(dataset.events.targets(TEST))
-    size, window = config["hidden_size"] or config["embedding_size"], config["MAX_ITEM_LIST_LENGTH"]
-    size = size if isinstance(size, int) else 0
-    layers, heads, inner = (
-        config[key] if isinstance(config[key], int) else 0 for key in ("n_layers", "n_heads", "inner_size")
-    )
-    packed = config.settings.model.packed
-    slots = config["train_batch_size"] * (1 if packed else window) * config.sequential
-    slots = min(slots, len(dataset.events) * (1 if packed else window))
-    width = (
-        min(window, int((dataset.events.training_spans()[2] - dataset.events.training_spans()[0]).max()))
-        if packed
-        else window
-    )
-    needs = {
-        f"{name}'s dense matrix over {n_items - 1:,} items": ITEM_PAIR_BYTES.get(name, 0) * n_items**2
-        + USER_ITEM_BYTES.get(name, 0) * n_items * dataset.user_num,
-        f"A model of size {size:,} over {n_items - 1:,} items": 16
-        * (n_items * size + bool(heads) * layers * size * (4 * size + 2 * inner)),
-        f"A batch of train_batch_size={config['train_batch_size']:,} with MAX_ITEM_LIST_LENGTH={window:,}": 4
-        * slots
-        * (4 * size + layers * heads * 2 * width),
-        f"A list of topk={max(config['topk']):,} for each of {n_cases:,} test cases": 100
-        * n_cases
-        * min(n_items, max(config["topk"])),
-    }
     available = memory_bytes(config["device"])
-    for what, needed in needs.items():
+    for what, needed in _needs(config, dataset, n_cases).items():
         if needed > available:
             raise UserError(
-                f"{what} needs at least {needed / 2**30:,.0f} GB; the limit is this machine's {available / 2**30:.0f} GB of memory."
+                f"{what} needs at least {needed / 2**30:,.0f} GB; "
+                f"the limit is this machine's {available / 2**30:.0f} GB of memory."
             )
     one_at_a_time = config.model_class.full_sort_predict is AbstractRecommender.full_sort_predict
-    if one_at_a_time and "full" in config["eval_args"]["mode"].values() and n_cases * n_items > MAX_PREDICTED_PAIRS:
-        raise UserError(
-            f"{name} scores one item at a time, and full ranking would take {n_cases * n_items:,} scores; the limit is "
-            f'{MAX_PREDICTED_PAIRS:,}. Use sampled evaluation: --eval_args="{{mode: uni100}}".'
-        )
+    if one_at_a_time and "full" in config["eval_args"]["mode"].values():
+        cost = f"{name} scores one item at a time, and each full ranking takes {n_cases * n_items:,} scores"
+        cure = 'sampled evaluation: --eval_args="{mode: uni100}".'
+        if n_cases * n_items > MAX_PREDICTED_PAIRS:
+            raise UserError(f"{cost}; the limit is {MAX_PREDICTED_PAIRS:,}. Use {cure}")
+        if n_cases * n_items > SLOW_PREDICTED_PAIRS:
+            log.warning("%s. For a quicker run, use %s", cost, cure)
+    if config["n_facet_reranker"] and max(map(int, str(config["reranker_CAN_NUM"] or 0).split(","))) > n_items:
+        raise UserError(f"reranker_CAN_NUM={config['reranker_CAN_NUM']} should be at most the {n_items - 1:,} items.")
+
+
+def _needs(config: Any, dataset: EventDataset, n_cases: int) -> dict[str, int]:
+    """The bytes that each large part of a run takes."""
+    name, n_items, window = config["model"], dataset.item_num, config["MAX_ITEM_LIST_LENGTH"]
+    size, layers, heads, inner = (
+        next((config[key] for key in keys if isinstance(config[key], int)), 0)
+        for keys in (("hidden_size", "embedding_size"), ["n_layers"], ["n_heads"], ["inner_size"])
+    )
+    starts, _, stops = dataset.events.training_spans()
+    width = window
+    if config.settings.model.packed or (name in PADDING_FREE and config["device"].type == "cpu"):
+        width = min(window, int((stops - starts).mean()))
+    rows = min(config["train_batch_size"], len(dataset.events)) * config.sequential
+    slots = rows if config.settings.model.packed else rows * width
+    matrix = ITEM_PAIR_BYTES.get(name, 0) * n_items**2 + USER_ITEM_BYTES.get(name, 0) * n_items * dataset.user_num
+    weights = n_items * size + bool(heads) * layers * size * (4 * size + 2 * inner)
+    batch = f"A batch of train_batch_size={config['train_batch_size']:,} with MAX_ITEM_LIST_LENGTH={window:,}"
+    k = max(config["topk"])
+    return {
+        f"{name}'s dense matrix over {n_items - 1:,} items": matrix,
+        f"A model of size {size:,} over {n_items - 1:,} items": 16 * weights,  # with gradients and two moments
+        batch: 4 * slots * (4 * size + layers * heads * 2 * width),
+        f"A list of topk={k:,} for each of {n_cases:,} test cases": 100 * n_cases * min(n_items, k),
+    }

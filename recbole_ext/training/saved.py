@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import random
+import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,8 @@ from recbole_ext.config import ExtConfig
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.state import dataset_state, restore_dataset
 from recbole_ext.errors import UserError
-from recbole_ext.settings.resolve import resolve_saved
+from recbole_ext.files import atomic_path
+from recbole_ext.settings.resolve import Settings, resolve_saved
 from recbole_ext.training import checkpoints
 from recbole_ext.training.stages import build_model
 
@@ -44,6 +47,14 @@ def save_model(folder: Path, dataset: EventDataset, model: Any, refitted: Any = 
         checkpoints.save(folder / MODEL, "model", evaluated | {"refitted": True} | checkpoints.snapshot(refitted))
 
 
+def copy_model(path: Path, folder: Path, settings: Settings) -> None:
+    """Give another run the same model and histories, to be served under its own settings."""
+    checkpoints.save(folder / MODEL, "model", checkpoints.load(path, "model") | {"settings": settings.saved_values})
+    if path.with_name(HISTORIES).exists():
+        with atomic_path(folder / HISTORIES) as scratch:
+            shutil.copyfile(path.with_name(HISTORIES), scratch)
+
+
 def load_model(path: Path, changes: dict[str, Any]) -> SavedModel:
     """Open a model file, with some settings changed. It needs no dataset, and leaves the random state as it was."""
     content = checkpoints.load(path, "model")
@@ -58,7 +69,7 @@ def load_model(path: Path, changes: dict[str, Any]) -> SavedModel:
     dataset = restore_dataset(config, content["dataset"], private)
     if content["refitted"]:
         dataset = dataset.with_events(dataset.events.all_for_training())
-    with _own_random_state():
+    with _own_random_state(), redirect_stdout(sys.stderr):  # some of RecBole's models print as they are built
         model = build_model(config, dataset)
     checkpoints.restore(model, content, config["device"])
     return SavedModel(config, dataset, model.eval(), content["dataset"]["popularity"])

@@ -36,7 +36,7 @@ def convert(file: str | Path, *, name: str, data_path: str | Path, **options: An
     _protect(targets, settings)
 
     with scratch_folder(data_path) as scratch, connect(scratch) as db:
-        events_layout, items_layout = _layouts(settings, recipe)
+        events_layout, items_layout = layouts(settings, recipe)
         table = open_table(db, "events", file, events_layout, scratch)
         used = event_columns(table.header, settings)
         items_table = open_table(db, "listing", items_file, items_layout, scratch) if items_file else None
@@ -73,7 +73,7 @@ def _protect(targets: list[Path], options: ConvertOptions) -> None:
         raise UserError(f"{existing[-1]} already exists. Choose another --name, or replace it with --overwrite.")
 
 
-def _layouts(options: ConvertOptions, recipe: Recipe) -> tuple[Layout, Layout]:
+def layouts(options: ConvertOptions, recipe: Recipe) -> tuple[Layout, Layout]:
     """How the file of events and the items file are written."""
     named = [value for key, value in options if key.endswith("_column")]
     events = Layout(

@@ -68,6 +68,11 @@ def read_events(table: Table, columns: dict[str, int], options: ConvertOptions, 
     return rows, newest_first
 
 
+def time_order(newest_first: bool) -> str:
+    """The SQL order of the events that `read_events` gives: oldest first, with ties in the file's direction."""
+    return f"seconds, line {'DESC' if newest_first else 'ASC'}"
+
+
 def _conditions(header: Header, options: ConvertOptions, recipe: Recipe) -> list[tuple[Condition, int]]:
     """Each condition with its column. The user's condition on a column replaces the recipe's."""
     own = [Condition.parse(text) for text in options.where]

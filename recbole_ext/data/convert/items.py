@@ -95,7 +95,7 @@ def build_catalogue(events: Rows, listing: Rows | None, options: ConvertOptions,
     categories: dict[str, list[str]] = {}
     notes = []
     if cells is not None:
-        lists = {cell: _as_list(cell) for cell in set(cells.values())}
+        lists = {cell: as_list(cell) for cell in set(cells.values())}
         texts = [cell for cell, parsed in lists.items() if parsed is None]
         usual = (mark for mark in _SEPARATORS if any(mark in html.unescape(text) for text in texts))
         separator = options.category_separator or next(usual, None)
@@ -122,7 +122,7 @@ def _first_values(sources: list[Rows], key: str) -> dict[str, str] | None:
     return None
 
 
-def _as_list(cell: str) -> list[Any] | None:
+def as_list(cell: str) -> list[Any] | None:
     """The list in a cell such as `["a", "b"]` or `['a', 'b']`."""
     if cell.startswith("["):
         for parse in (json.loads, ast.literal_eval):

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import yaml
 
+from recbole_ext.data.convert.events import time_order
 from recbole_ext.data.convert.items import Catalogue
 from recbole_ext.data.convert.rows import Rows
 from recbole_ext.errors import UserError
@@ -39,7 +40,7 @@ def write_dataset(files: list[Path], events: Rows, newest_first: bool, catalogue
         f"""SELECT user_id AS "user_id:token", item_id AS "item_id:token",
                    CASE WHEN seconds = floor(seconds) AND abs(seconds) < 1e18 THEN seconds::BIGINT::VARCHAR
                         ELSE seconds::VARCHAR END AS "timestamp:float"
-            FROM {events.table} ORDER BY seconds, line {"DESC" if newest_first else "ASC"}"""
+            FROM {events.table} ORDER BY {time_order(newest_first)}"""
     ).write_csv(str(inter_file), sep="\t", header=True)
     if catalogue:
         with item_file.open("w", encoding="utf-8", newline="") as out:

@@ -1,0 +1,78 @@
+"""RecBole's models that fail, or give wrong or unrepeatable results, each with the least change that mends it."""
+
+from __future__ import annotations
+
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+from recbole.data.interaction import Interaction
+from recbole.model.general_recommender import admmslim, dgcf, pop, random
+from recbole.model.sequential_recommender import dien, shan
+from torch import Tensor
+
+from recbole_ext.data.dataset import EventDataset
+
+
+class Pop(pop.Pop):
+    """RecBole's counts an item once a batch. This one holds the true training counts, and needs no user."""
+
+    def __init__(self, config: Any, dataset: EventDataset) -> None:
+        super().__init__(config, dataset)
+        self.item_cnt = torch.from_numpy(dataset.events.training_counts(self.n_items))[:, None].to(self.device)
+        self.max_cnt = self.item_cnt.amax(0)
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        return self.fake_loss.sum() * 0
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        return (self.item_cnt / self.max_cnt).T.repeat(len(interaction), 1)
+
+
+class Random(random.Random):
+    """RecBole's gives a whole batch one list, and another at each call. This one gives each user one list."""
+
+    def __init__(self, config: Any, dataset: EventDataset) -> None:
+        super().__init__(config, dataset)
+        self.seed = config["seed"]
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        generators = (np.random.default_rng([self.seed, user]) for user in interaction[self.USER_ID].tolist())
+        return torch.from_numpy(np.stack([generator.random(self.n_items) for generator in generators]))
+
+
+class ADMMSLIM(admmslim.ADMMSLIM):
+    """RecBole's breaks ties with fresh noise, so that no two evaluations agree."""
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        with mock.patch.object(admmslim, "add_noise", lambda scores: scores):
+            return super().full_sort_predict(interaction)
+
+
+class DGCF(dgcf.DGCF):
+    """With few batches in an epoch, RecBole's samples more users or items than there are."""
+
+    def __init__(self, config: Any, dataset: EventDataset) -> None:
+        super().__init__(config, dataset)
+        self.cor_batch_size: int = min(self.cor_batch_size, self.n_users, self.n_items)
+
+
+class DIEN(dien.DIEN):
+    """RecBole's asks for negatives in `predict` too, and spends most of its time there on a loss that it discards."""
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        rows = Interaction(interaction.interaction | {self.NEG_ITEM_SEQ: interaction[self.ITEM_SEQ]})
+        with mock.patch.object(self.interset_extractor, "auxiliary_loss", lambda *_: None):
+            return super().predict(rows)
+
+
+class SHAN(shan.SHAN):
+    """RecBole's trains on right-aligned histories but ranks from left-aligned ones, whose latest slots are padding."""
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        aligned = {self.ITEM_SEQ: interaction[self.INVERSE_ITEM_SEQ]}
+        return super().full_sort_predict(Interaction(interaction.interaction | aligned))
+
+
+REPAIRED = {model.__name__: model for model in (Pop, Random, ADMMSLIM, DGCF, DIEN, SHAN)}
