@@ -1,4 +1,4 @@
-"""Telling glibc to keep freed memory. By default it returns each batch's tensors to the system, and faults them in again."""
+"""Telling glibc to keep freed memory. By default each batch's tensors are returned, and faulted in again."""
 
 import ctypes
 import platform

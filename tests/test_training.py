@@ -64,7 +64,8 @@ from test_training import STEPS, step
 from recbole_ext import train
 for name in ("DSFrameSASRec", "DSFramePlus"):
     train(name, **{toy!r}, hidden_size=16, rescorer_epochs=1, eval_batch_size=32, use_gpu=False)
-torch.save({{name: step(name, {toy!r} | {{"use_gpu": False}}) for name in STEPS}}, f"steps{{torch.distributed.get_rank()}}.pt")
+steps = {{name: step(name, {toy!r} | {{"use_gpu": False}}) for name in STEPS}}
+torch.save(steps, f"steps{{torch.distributed.get_rank()}}.pt")
 """
 
 

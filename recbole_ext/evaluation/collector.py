@@ -82,7 +82,7 @@ class RankingCollector(Collector):
 
 
 def rank_metric(name: str, ranks: np.ndarray, topk: list[int]) -> dict[str, np.ndarray]:
-    """A RecBole top-k metric for each case, from its target's rank (0: unreachable). Each distinct rank is computed once."""
+    """A RecBole top-k metric for each case, from its target's rank (0: unreachable). Each rank is computed once."""
     longest = max(topk)
     distinct, of_case = np.unique(np.where(ranks <= longest, ranks, 0), return_inverse=True)
     metric = metrics_dict[name.lower()]({"topk": topk, "metric_decimal_place": UNROUNDED})

@@ -130,7 +130,7 @@ class Evaluator:
     def _in_batches(
         self, histories: Histories, work: Callable[[np.ndarray], list[Ranking]], label: str
     ) -> list[Ranking]:
-        """Histories of similar length share a batch. Processes take whole batches, so their results equal one process's."""
+        """Histories of similar length share a batch. Processes take whole batches, so the results equal one's."""
         self.model.eval()
         order = np.argsort(histories.lengths, kind="stable")
         batches = np.split(order, range(self.ranker.batch_size, len(order), self.ranker.batch_size))

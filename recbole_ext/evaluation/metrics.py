@@ -25,7 +25,7 @@ def category_loads(lists: np.ndarray, weights: sp.csr_array) -> sp.csr_array:
 def category_entropy(lists: np.ndarray, weights: sp.csr_array, counting: str = "split") -> np.ndarray:
     """The natural-log entropy of each list's categories. An item's weight of 1 is split over its categories.
 
-    DDSRec's authors count an item once for each category and divide by k, which is not an entropy: `counting="authors"`.
+    With `counting="authors"`, as in DDSRec's code, an item counts once for each category and counts are divided by k.
     """
     loads = category_loads(lists, weights.sign() if counting == "authors" else weights)
     rows = np.repeat(np.arange(len(lists)), np.diff(loads.indptr))

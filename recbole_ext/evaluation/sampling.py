@@ -17,8 +17,8 @@ def draw_negatives(cases: Cases, counts: np.ndarray, mode: str, mask_seen: bool,
     offsets = np.arange(len(cases)) * n_items
     barred = offsets + cases.targets
     if mask_seen:
-        rows, items, _ = cases.histories.entries
-        barred = np.concatenate([barred, (rows * n_items + items).cpu().numpy()])
+        owners, items, _ = cases.histories.entries
+        barred = np.concatenate([barred, (owners * n_items + items).cpu().numpy()])
     barred.sort()
     negatives = np.zeros((len(cases), int(mode[3:])), dtype=np.int64)
     rows, columns = np.indices(negatives.shape).reshape(2, -1)

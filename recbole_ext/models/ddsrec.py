@@ -25,7 +25,7 @@ class DDSRec(PackedRecommender):
         catalogue.require_categories("DDSRec")
         self.n_categories = catalogue.n_categories
         categories, deviation = torch.from_numpy(catalogue.item_categories), self.encoder_settings.initializer_range
-        self.head = ShrinkingHead(
+        self.head: ShrinkingHead = ShrinkingHead(
             self.head_settings, self.item_embedding, deviation, categories, options.category_shrink
         )
 
@@ -38,7 +38,7 @@ class DDSRec(PackedRecommender):
                 nn.LayerNorm(size), Dropout(self.encoder_settings.input_dropout_prob), mlp(size, size, size)
             )
         if options.representation_disentanglement:
-            self.disentanglers = nn.ModuleList(
+            self.disentanglers: Any = nn.ModuleList(
                 Disentangler(size, self.n_categories, options) for _ in range(n_interests)
             )
             self.fusion = CrossFusion(size)

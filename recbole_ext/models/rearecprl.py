@@ -16,7 +16,7 @@ from recbole_ext.settings.networks import ProgressiveSettings
 
 
 class ReaRecPRL(ReaRec):
-    """Predicts with the last step. Earlier steps learn at softer temperatures, and each must resemble its noisy twin."""
+    """Predicts with the last step. Earlier steps learn at softer temperatures, and must resemble noisy twins."""
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -45,7 +47,7 @@ class Dropout(nn.Dropout):
 def mlp(*sizes: int, dropout: float = 0.0) -> nn.Sequential:
     """Linear layers of these sizes, with GELU between them."""
     layers: list[nn.Module] = [nn.Linear(sizes[0], sizes[1])]
-    for inputs, outputs in zip(sizes[1:-1], sizes[2:], strict=True):
+    for inputs, outputs in pairwise(sizes[1:]):
         layers += [nn.GELU(), Dropout(dropout), nn.Linear(inputs, outputs)]
     return nn.Sequential(*layers)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,12 +29,18 @@ def largest(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """`topk`, several times as fast on a CPU: the best k scores lie in the k blocks whose maxima are the best."""
     rows, n = scores.shape
     depth = math.isqrt(n // k)
-    if depth < 4 or rows < 4 or scores.is_cuda:
+    if depth < 4 or rows < 4 or not scores.is_cpu or scores.requires_grad:
         return scores.topk(k)
     n_blocks = n // depth
     blocks = scores[:, : depth * n_blocks].unflatten(1, (depth, n_blocks))
-    best = blocks.amax(1).topk(k, sorted=False).indices
+    best = _unordered_best(blocks.amax(1), k)
     columns = (best[:, None] + n_blocks * torch.arange(depth)[:, None]).flatten(1)
     columns = torch.cat([columns, torch.arange(depth * n_blocks, n).expand(rows, -1)], 1)
-    values, places = scores.gather(1, columns).topk(k)
-    return values, columns.gather(1, places)
+    columns = columns.gather(1, _unordered_best(scores.gather(1, columns), k))
+    values = scores.gather(1, columns)
+    order = torch.from_numpy(np.argsort(-values.numpy()))
+    return values.gather(1, order), columns.gather(1, order)
+
+
+def _unordered_best(scores: Tensor, k: int) -> Tensor:
+    return torch.from_numpy(np.argpartition(scores.numpy(), -k)[:, -k:])  # NumPy's is vectorised; torch's is not

@@ -49,7 +49,7 @@ class NeighbourTable(nn.Module):
 def transition_matrix(
     items: np.ndarray, starts: np.ndarray, targets: np.ndarray, counts: np.ndarray, span: int
 ) -> sp.csr_array:
-    """T[i, j] sums 1 / distance over the target events j that follow an i within `span` steps, scaled by both counts."""
+    """T[i, j] sums 1 / distance over the targets j that follow an i within `span` steps, scaled by both counts."""
     shape = (len(counts), len(counts))
     scale = ((counts + SMOOTHING) ** -0.5).astype(np.float32)
     matrix = sp.csr_array(shape, dtype=np.float32)

@@ -64,7 +64,7 @@ class ExtTrainer(Trainer):
         keep_freed_memory()
         self.packed = model.settings(PackedTrainingSettings) if isinstance(model, PackedRecommender) else None
         # RecBole's would make ./log_tensorboard and ./saved, and would collect whole matrices of scores.
-        unwanted = dict.fromkeys(("get_tensorboard", "ensure_dir", "Collector", "Evaluator"), lambda *_: None)
+        unwanted: dict[str, Any] = dict.fromkeys(("get_tensorboard", "ensure_dir", "Collector", "Evaluator"), lambda *_: None)
         config["checkpoint_dir"] = ""
         with mock.patch.multiple(recbole_trainer, **unwanted):
             super().__init__(config, model)
@@ -109,7 +109,7 @@ class ExtTrainer(Trainer):
     def train(
         self, evaluator: Evaluator | None, epochs: int | None = None, on_epoch: EpochCallback | None = None
     ) -> Progress:
-        """Train until validation stops improving, or without an evaluator for `epochs`. The model ends with the best weights."""
+        """Train until validation stops improving, or for `epochs`. The model ends with the best weights."""
         epochs = self.epochs if epochs is None else epochs
         if self.checkpoint and self.checkpoint.exists():
             self._resume(self.checkpoint)
@@ -174,7 +174,7 @@ class ExtTrainer(Trainer):
                 losses = (
                     self.model.packed_loss(part) if self.packed else self.model.calculate_loss(part.to(self.device))
                 )
-            loss = share * (sum(losses) if isinstance(losses, tuple) else losses).sum()
+            loss = share * sum((term.sum() for term in (losses if isinstance(losses, tuple) else [losses])), total.new_zeros(()))
             loss.backward()
             total += loss.detach()
         self.updater.step()

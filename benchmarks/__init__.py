@@ -1,0 +1,1 @@
+"""Speed and memory, beside stock RecBole in the same run: `python -m benchmarks`."""

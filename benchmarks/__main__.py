@@ -1,0 +1,191 @@
+"""Time this package beside stock RecBole, and print Markdown tables. Use a quiet Linux machine."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any
+
+from tabulate import tabulate
+
+ROOT = Path(__file__).parents[1]
+Rows = Iterator[list[str]]
+ON_BEAUTY: dict[str, dict[str, Any]] = {
+    "FastSASRec, exact softmax": {"model": "FastSASRec", "softmax_negatives": 0},
+    "FastSASRec, float32": {"model": "FastSASRec", "precision": "float32"},
+    **{name: {"model": name} for name in ("DSFrameSASRec", "DDSRec", "DSFramePlus", "ReaRecERL", "ReaRecPRL", "TEDDY")},
+    "RecBole's SASRec class, in our runner": {"model": "SASRec", "train_batch_size": 256},
+}
+RATES = ["Targets a second", "To stock", "Peak GB"]
+
+
+class Benchmark:
+    """Each section yields its table's header, then its rows. Every measurement runs in a fresh process."""
+
+    def __init__(self, data_path: Path, scratch: Path) -> None:
+        self.scratch = scratch
+        self.beauty: dict[str, Any] = {"dataset": "amazon-beauty", "data_path": str(data_path.resolve())}
+
+    def process(self, *command: str, threads: int = 1, status: int = 0) -> tuple[str, dict[str, float]]:
+        environment = os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": str(ROOT)}
+        with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
+            began = time.perf_counter()
+            child = subprocess.Popen(
+                [sys.executable, "-m", *command], stdout=output, stderr=errors, cwd=self.scratch, env=environment
+            )
+            _, ended, usage = os.wait4(child.pid, 0)
+            cost = {"wall": time.perf_counter() - began, "peak": usage.ru_maxrss / 2**20}
+            output.seek(0)
+            errors.seek(0)
+            if os.waitstatus_to_exitcode(ended) != status:
+                sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
+            return output.read(), cost
+
+    def probe(self, function: str, threads: int = 1, **arguments: Any) -> dict[str, float]:
+        printed, cost = self.process("benchmarks.probe", function, json.dumps(arguments), threads=threads)
+        return json.loads(printed.splitlines()[-1]) | cost
+
+    def command(self, label: str, *words: str, status: int = 0, **options: Any) -> list[str]:
+        flags = (f"--{key}={value}" for key, value in options.items())
+        cost = self.process("recbole_ext", *words, *flags, threads=2, status=status)[1]
+        return [label, f"{cost['wall']:.2f} s", f"{cost['peak']:.2f}"]
+
+    @cached_property
+    def stock(self) -> dict[str, float]:
+        return self.probe("stock.train", model="SASRec", validate=True, **self.beauty)
+
+    @cached_property
+    def control(self) -> dict[str, float]:
+        return self.probe("ours.train", model="FastSASRec", validate=True, **self.beauty)
+
+    @staticmethod
+    def rate(label: str, measured: dict[str, float], stock: dict[str, float]) -> list[str]:
+        return [
+            label,
+            f"{measured['rate']:,.0f}",
+            f"{measured['rate'] / stock['rate']:.1f}x",
+            f"{measured['peak']:.2f}",
+        ]
+
+    def training(self) -> Rows:
+        yield ["Training on amazon-beauty", *RATES]
+        yield self.rate("Stock SASRec", self.stock, self.stock)
+        yield self.rate("FastSASRec", self.control, self.stock)
+        for label, options in ON_BEAUTY.items():
+            yield self.rate(label, self.probe("ours.train", **self.beauty, **options), self.stock)
+        stock = self.probe("stock.train", model="BERT4Rec", **self.beauty)
+        yield self.rate("Stock BERT4Rec", stock, stock)
+        for name in ("FastBERT4Rec", "DSFrameBERT4Rec"):
+            yield self.rate(name, self.probe("ours.train", model=name, **self.beauty), stock)
+
+    def long_histories(self) -> Rows:
+        yield ["Training on ml-100k", *RATES]
+        for window in (50, 200):
+            data: dict[str, Any] = {"dataset": "ml-100k", "MAX_ITEM_LIST_LENGTH": window}
+            stock = self.probe("stock.train", model="SASRec", **data)
+            yield self.rate(f"Stock SASRec, window {window}", stock, stock)
+            yield self.rate(f"FastSASRec, window {window}", self.probe("ours.train", model="FastSASRec", **data), stock)
+
+    def stages(self) -> Rows:
+        yield ["Seconds on amazon-beauty", "Stock SASRec", "FastSASRec", "Ratio"]
+        for label, key in (("Loading and preparing", "load"), ("Full-ranking validation", "validate")):
+            yield [
+                label,
+                f"{self.stock[key]:.2f}",
+                f"{self.control[key]:.2f}",
+                f"{self.stock[key] / self.control[key]:.1f}x",
+            ]
+        plain, dial = self.control["validate"], self.control["validate_with_dial"]
+        yield ["Validation with diversity=0.3", "", f"{dial:.2f}", f"{dial / plain - 1:+.0%} on validation"]
+
+    def sprint(self) -> Rows:
+        yield ["Within half a stock epoch on amazon-beauty", "Limit", "Used", "Test NDCG@10, unmasked"]
+        limit = self.stock["epoch"] / 2
+        result = self.probe("ours.sprint", limit=limit, model="FastSASRec", **self.beauty)
+        yield ["FastSASRec", f"{limit:.0f} s", f"{result['seconds']:.0f} s", f"{result['ndcg']:.4f}"]
+
+    def commands(self) -> Rows:
+        yield ["Two threads, on amazon-beauty", "Time or rate", "Peak GB"]
+        yield self.command("`--help`", "--help")
+        yield self.command("A mistyped option", status=1, model="FastSASRec", epocs=1, **self.beauty)
+        for name in ("DSFrameSASRec", "DSFramePlus"):
+            yield self.command(
+                f"{name}: a whole run of one epoch", model=name, epochs=1, output_dir=name, **self.beauty
+            )
+            yield self.command(f"{name}: `evaluate`", "evaluate", name)
+            yield self.command(f"{name}: `recommend --all_users`", "recommend", name, "--all_users", output="all.csv")
+            served = self.probe("ours.serve", threads=2, run=name)
+            yield [f"{name}: a warm request in Python, median", f"{1000 * served['request']:.2f} ms", ""]
+            yield [f"{name}: export in Python", f"{served['export']:,.0f} users a second", f"{served['peak']:.2f}"]
+        for label, n_events in (("100,000", 10**5), ("10 million", 10**7)):
+            self.probe(
+                "generate.write_events", path="export.csv", n_events=n_events, n_items=n_events // 50, atomic=False
+            )
+            yield self.command(f"`convert` of {label} generated rows", "convert", "export.csv", name=f"rows{n_events}")
+
+    def scale(self) -> Rows:
+        yield [
+            "FastSASRec on generated data",
+            "Targets a second",
+            "Time a target, to Beauty's",
+            "Load",
+            "Validation",
+            "Peak GB",
+        ]
+        for name, n_events, n_items in (("10x", 2 * 10**6, 10**5), ("100x", 2 * 10**7, 5 * 10**5)):
+            self.probe(
+                "generate.write_events",
+                path=f"dataset/{name}/{name}.inter",
+                n_events=n_events,
+                n_items=n_items,
+                atomic=True,
+            )
+            result = self.probe("ours.train", model="FastSASRec", dataset=name, validate=True)
+            times = (f"{result[key]:.0f} s" for key in ("load", "validate"))
+            slowdown = f"{self.control['rate'] / result['rate']:.2f}x"
+            yield [
+                f"{n_events:,} events, {n_items:,} items",
+                f"{result['rate']:,.0f}",
+                slowdown,
+                *times,
+                f"{result['peak']:.2f}",
+            ]
+
+    def large_run(self) -> Rows:
+        yield ["Two threads, on generated data", "Time", "Peak GB"]
+        self.probe(
+            "generate.write_events", path="dataset/10x/10x.inter", n_events=2 * 10**6, n_items=10**5, atomic=True
+        )
+        label = "A whole run of one epoch, with every user tested: 2,000,000 events, 100,000 items"
+        yield self.command(label, model="FastSASRec", dataset="10x", epochs=1)
+
+
+SECTIONS = ("training", "long_histories", "stages", "sprint", "commands", "scale", "large_run")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("--data_path", type=Path, default=Path("dataset"), help="the folder that holds amazon-beauty")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="the sections to run")
+    args = parser.parse_args()
+    if not (args.data_path / "amazon-beauty" / "amazon-beauty.inter").is_file():
+        parser.error(
+            f"{args.data_path} has no amazon-beauty. `recbole-ext --model=Pop --dataset=amazon-beauty` gets it."
+        )
+    with TemporaryDirectory() as scratch:
+        benchmark = Benchmark(args.data_path, Path(scratch))
+        for section in args.only:
+            header, *rows = getattr(benchmark, section)()
+            print(tabulate(rows, header, "github", disable_numparse=True), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
