@@ -7,6 +7,7 @@ from recbole_ext.settings.resolve import resolve
 
 SMALL = {"hidden_size": 16, "inner_size": 32, "precision": "float32"}
 NO_DROPOUT = {"hidden_dropout_prob": 0, "attn_dropout_prob": 0, "embedding_dropout_prob": 0, "history_dropout_prob": 0}
+EVERY_TARGET = {"step_loss_stride": 1, "category_loss_stride": 1}
 
 
 def walks(n_users=200, n_items=60, lengths=(5, 14), noise=0.1, seed=0):

@@ -9,7 +9,7 @@ from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.model.sequential_recommender.sasrec import SASRec
 from recbole.trainer import Trainer
-from support import NO_DROPOUT, SMALL, build, walks, write_dataset
+from support import EVERY_TARGET, NO_DROPOUT, SMALL, build, walks, write_dataset
 
 from recbole_ext.data.events import TRAIN
 from recbole_ext.data.loader import PackedLoader
@@ -71,7 +71,7 @@ def test_given_recboles_weights_the_encoder_gives_its_scores(toy):
 
 @pytest.mark.parametrize(("name", "options"), SHARING)
 def test_packed_loss_and_gradients_equal_those_of_a_row_for_each_prefix(name, options, toy):
-    evaluator = build(name, toy, SMALL, NO_DROPOUT, options, step_loss_stride=1, initializer_range=0.2)
+    evaluator = build(name, toy, SMALL, NO_DROPOUT, options, EVERY_TARGET, initializer_range=0.2)
     model, rows = evaluator.model.train(), evaluator.dataset.view(TRAIN)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     packed, by_row = model.packed_loss(whole_epoch(evaluator)), model.calculate_loss(rows[:])

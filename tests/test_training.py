@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 import torch
-from support import NO_DROPOUT, SMALL, build
+from support import EVERY_TARGET, NO_DROPOUT, SMALL, build
 
 from recbole_ext import evaluate
 from recbole_ext.experiments.folder import Run
@@ -41,7 +41,7 @@ def test_training_stops_early_and_ends_with_the_best_averaged_weights(toy):
 
 # One step of plain SGD on the whole data, so that the change of each weight is its gradient.
 ONE_STEP = SMALL | NO_DROPOUT | {"learner": "sgd", "learning_rate": 1.0, "weight_average": 0, "weight_decay": 0}
-ONE_STEP |= {"train_batch_size": 10**5, "softmax_negatives": 20, "step_loss_stride": 1, "initializer_range": 0.2}
+ONE_STEP |= {"train_batch_size": 10**5, "softmax_negatives": 20, "initializer_range": 0.2} | EVERY_TARGET
 STEPS = {
     "DSFrameSASRec": ONE_STEP,
     "DDSRec": ONE_STEP,

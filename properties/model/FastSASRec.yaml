@@ -16,10 +16,10 @@ history_dropout_prob: 0.0     # share of earlier items that each position loses 
 
 # Head and loss
 head: cosine                  # cosine or dot
-head_temperature: 0.1         # divides a cosine; a dot product has none
+head_temperature: 0.085       # divides a cosine; a dot product has none
 tied_head: True               # score with the item table; False gives the head its own table and a bias
 loss_type: CE                 # CE, or for FastSASRec BPR with train_neg_sample_args
-softmax_negatives: auto       # shared uniform negatives; 0 is the exact softmax; auto: exact up to 2,048 items, else 1,024
+softmax_negatives: 2048       # shared uniform negatives; 0, or a catalogue no larger than this, gives the exact softmax
 
 # Training
 learner: adamw                # RecBole's optimisers
@@ -28,7 +28,7 @@ weight_decay: 0.01            # AdamW's
 train_batch_size: 2048        # targets in a batch
 epochs: 200                   # at most
 stopping_step: 5              # stop when more validations than this bring no new best
-weight_average: 0.99          # decay of the moving average of the weights, which is what is evaluated; 0 is off
+weight_average: 0.997         # decay of the moving average of the weights, which is what is evaluated; 0 is off
 window_overlap: 0.5           # share of a window that is context only, in a history longer than MAX_ITEM_LIST_LENGTH
 sparse_table: auto            # update only the rows of the item table that a batch read; auto: from 30,000 items on a CPU
 precision: auto               # of training: float32, bfloat16, or auto for bfloat16 where the hardware has it

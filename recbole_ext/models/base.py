@@ -25,9 +25,6 @@ from recbole_ext.settings.networks import EncoderSettings, HeadSettings
 
 Group = TypeVar("Group", bound=BaseModel)
 
-# `softmax_negatives: auto`: the exact softmax for a catalogue of up to EXACT_UP_TO items, else this many negatives.
-EXACT_UP_TO, AUTO_NEGATIVES = 2048, 1024
-
 
 class PackedRecommender(SequentialRecommender):
     """A subclass gives `encode`, and extends `packed_loss` if it has more to learn than the next item."""
@@ -67,10 +64,7 @@ class PackedRecommender(SequentialRecommender):
 
     def candidates(self, targets: Tensor | None) -> Candidates:
         assert targets is not None
-        count = self.head_settings.softmax_negatives
-        if count == "auto":
-            count = 0 if self.n_items <= EXACT_UP_TO else AUTO_NEGATIVES
-        return draw_candidates(targets, self.n_items, count)
+        return draw_candidates(targets, self.n_items, self.head_settings.softmax_negatives)
 
     def next_item_loss(self, states: Tensor, targets: Tensor | None) -> Tensor:
         """The mean cross-entropy of states [P, d]."""

@@ -78,5 +78,10 @@ class DDSRec(PackedRecommender):
         encoding, parts = self._fuse(batch)
         if not parts:
             return encoding, 0.0
-        labels = category_shares(self.head.categories[batch.targets], self.n_categories)
-        return encoding, sum(branch.loss(*pair, labels) for branch, pair in zip(self.disentanglers, parts, strict=True))
+        assert batch.targets is not None
+        rows = slice(None, None, self.options.category_loss_stride)
+        labels = category_shares(self.head.categories[batch.targets[rows]], self.n_categories)
+        branches = zip(self.disentanglers, parts, strict=True)
+        return encoding, sum(
+            branch.loss(related[rows], unrelated[rows], labels) for branch, (related, unrelated) in branches
+        )

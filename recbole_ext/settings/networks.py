@@ -36,7 +36,7 @@ class HeadSettings(BaseModel):
     head_temperature: PositiveFloat
     tied_head: bool
     loss_type: Literal["CE", "BPR"]
-    softmax_negatives: Auto | NonNegativeInt
+    softmax_negatives: NonNegativeInt
 
 
 class PackedTrainingSettings(BaseModel):
@@ -99,6 +99,7 @@ class DDSRecSettings(BaseModel):
     representation_disentanglement: bool
     category_weight: NonNegativeFloat
     adversarial_weight: NonNegativeFloat
+    category_loss_stride: PositiveInt
     adversary: Literal["prior", "reversal"]
     fusion_residual: bool
     category_shrink: Share

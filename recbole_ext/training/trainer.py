@@ -64,7 +64,9 @@ class ExtTrainer(Trainer):
         keep_freed_memory()
         self.packed = model.settings(PackedTrainingSettings) if isinstance(model, PackedRecommender) else None
         # RecBole's would make ./log_tensorboard and ./saved, and would collect whole matrices of scores.
-        unwanted: dict[str, Any] = dict.fromkeys(("get_tensorboard", "ensure_dir", "Collector", "Evaluator"), lambda *_: None)
+        unwanted: dict[str, Any] = dict.fromkeys(
+            ("get_tensorboard", "ensure_dir", "Collector", "Evaluator"), lambda *_: None
+        )
         config["checkpoint_dir"] = ""
         with mock.patch.multiple(recbole_trainer, **unwanted):
             super().__init__(config, model)
@@ -174,7 +176,9 @@ class ExtTrainer(Trainer):
                 losses = (
                     self.model.packed_loss(part) if self.packed else self.model.calculate_loss(part.to(self.device))
                 )
-            loss = share * sum((term.sum() for term in (losses if isinstance(losses, tuple) else [losses])), total.new_zeros(()))
+            loss = share * sum(
+                (term.sum() for term in (losses if isinstance(losses, tuple) else [losses])), total.new_zeros(())
+            )
             loss.backward()
             total += loss.detach()
         self.updater.step()

@@ -1,0 +1,11 @@
+# What each kind of evidence is worth to DSFramePlus, for docs/dsframeplus.md.
+title: Ablation of DSFramePlus
+datasets: [amazon-beauty]
+seeds: [1]
+columns: [NDCG@10, Hit@10]
+entries:
+  - {label: Fast path, evaluate: Automatic budget, settings: {budget: 0}}
+  - {label: Transitions alone, model: DSFramePlus, settings: {budget: 1, evidence: [transitions]}}
+  - {label: No categories, model: DSFramePlus, settings: {budget: 1, evidence: [transitions, similarity, repeats]}}
+  - {label: All evidence, evaluate: Automatic budget, settings: {budget: 1}}
+  - {label: Automatic budget, model: DSFramePlus}

@@ -1,0 +1,8 @@
+# Overlapping windows against RecBole's sliding rows, which are windows that overlap in all but one item.
+title: Windows on long histories
+datasets: [ml-100k]
+seeds: [1]
+columns: [NDCG@10, Hit@10]
+entries:
+  - {label: Sliding rows, model: FastSASRec, settings: {window_overlap: 0.98}}
+  - {label: Overlapping windows, model: FastSASRec}
