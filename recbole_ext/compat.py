@@ -1,5 +1,11 @@
 """The global repairs that RecBole needs on today's NumPy and SciPy. Importing this module applies them."""
 
+import sys
+from importlib import import_module, metadata
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any
+
 import numpy as np
 from scipy.sparse import dok_matrix
 
@@ -17,3 +23,16 @@ for _name, _type in {
 # RecBole's graph models (LightGCN, NGCF, GCMC, SpectralCF) fill a matrix through a method that SciPy removed.
 if not hasattr(dok_matrix, "_update"):
     dok_matrix._update = lambda matrix, entries: matrix._dict.update(entries)
+
+
+def _kmeans(*args: Any, **kwargs: Any) -> Any:
+    return import_module("kmeans_pytorch").kmeans(*args, **kwargs)
+
+
+# RecBole 1.2.0 imports kmeans_pytorch with all its general models, though only LDiffRec with n_cate > 1 calls it.
+if metadata.version("recbole") == "1.2.0" and not find_spec("kmeans_pytorch"):
+    sys.modules["kmeans_pytorch"] = SimpleNamespace(kmeans=_kmeans)  # type: ignore[assignment]
+    try:
+        import_module("recbole.model.general_recommender")
+    finally:
+        del sys.modules["kmeans_pytorch"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +32,7 @@ class AtomicFile:
             cells.pop()
         for cell in cells:
             name, _, kind = cell.strip().rpartition(":")
-            if not name or kind not in _TYPES or name in self.types:
+            if not name or kind not in _TYPES or name in self.types or re.search(":(token|float)", name):
                 raise UserError(
                     f"{self.path}, line 1: {cell!r} should be a column of its own written name:type, with a type from "
                     f"{', '.join(_TYPES)}, and columns should be separated by {self.separator!r} (field_separator). "

@@ -86,7 +86,7 @@ class LoadedDataset(SequentialDataset):
             if field in frame and frame[field].isna().any():
                 lines = frame.index[frame[field].isna()]
                 log.warning(
-                    "%s: %d rows without %s are left out, the first on line %d.", filepath, len(lines), field, lines[0]
+                    "%s, line %d: rows without %s are left out (%d in all).", filepath, lines[0], field, len(lines)
                 )
                 frame = frame.drop(lines)
         if source == FeatureSource.INTERACTION and self.time_field in frame:
@@ -157,15 +157,16 @@ class LoadedDataset(SequentialDataset):
                     f"val_interval {field}: {allowed} does not fit a {self.field2type[field].value} column. "
                     'A float column takes an interval in quotes, such as "[3,inf)", and a token column a list.'
                 )
-            for feat in self.field2feats(field):
-                if self.field2type[field] == FeatureType.FLOAT:
+            for name in self.feat_name_list:
+                if field not in (feat := getattr(self, name)):
+                    continue
+                if isinstance(allowed, str):
                     kept = self._within_intervals(feat[field].to_numpy(), self._parse_intervals_str(allowed))
                 else:
                     kept = feat[field].isin([str(token) for token in allowed]).to_numpy()
-                for id_field, side in ((self.uid_field, self.user_feat), (self.iid_field, self.item_feat)):
-                    if feat is side:
-                        self.inter_feat = self.inter_feat[self.inter_feat[id_field].isin(feat[id_field][kept])].copy()
-                feat.drop(feat.index[~kept], inplace=True)
+                setattr(self, name, feat[kept].copy())
+                if id_field := {"user_feat": self.uid_field, "item_feat": self.iid_field}.get(name):
+                    self.inter_feat = self.inter_feat[self.inter_feat[id_field].isin(feat[id_field][kept])].copy()
 
     def _filter_by_inter_num(self) -> None:
         rules = [

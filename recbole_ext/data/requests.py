@@ -76,7 +76,8 @@ def read_item_ids(path: Path, encoding: str = "utf-8") -> list[str]:
         separator = _separator_of(line)
         keys = [name_key(cell) for cell in split_cells(line, separator, True)]
         name = next((name for name in LISTED_ITEM.names if name in keys), None)
-        if name and (index == 0 or len(keys) > 1):  # further down a plain list, such a word is an id
+        # Further down a plain list, or in one line of ids, such a word is an id.
+        if name and (index == 0 if len(keys) == 1 else len(lines) > 1):
             return _column(path, lines[index + 1 :], separator, keys.index(name))
     ids = []
     for number, line in lines:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from importlib.util import find_spec
 from typing import Any
 
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.settings.catalog import ModelEntry
+from recbole_ext.settings.keys import TRANSFORM_KEYS
 
 CATEGORY_METRICS = ("CategoryEntropy", "CategoryCoverage")
 RANKING_METRICS = (
@@ -24,6 +26,7 @@ def check_settings(values: dict[str, Any], model: ModelEntry) -> None:
     _check_sources(values)
     if model.packed:
         _check_network(values, model.name)
+    _check_training(values, model)
 
 
 def _check_metrics(values: dict[str, Any]) -> None:
@@ -79,6 +82,18 @@ def _check_sources(values: dict[str, Any]) -> None:
                 raise UserError(f"{key} names the file '{source}', which is not among the atomic files.{hint}")
 
 
+def _check_training(values: dict[str, Any], model: ModelEntry) -> None:
+    if values["learner"] == "sparse_adam" and model.origin == "recbole":
+        raise UserError(f"{model.name} has dense gradients, which sparse_adam cannot use. Set learner=adam.")
+    sampling = values["train_neg_sample_args"] or {}
+    if sampling.get("dynamic") and not sampling.get("candidate_num"):
+        raise UserError("train_neg_sample_args with dynamic: True needs a candidate_num of at least 1.")
+    if (key := TRANSFORM_KEYS.get(values["transform"])) and values.get(key) is None:
+        raise UserError(f"transform={values['transform']} needs {key}, as in --{key}=0.2.")
+    if values["log_wandb"] and not find_spec("wandb"):
+        raise UserError("log_wandb=True needs wandb. Install it with `pip install wandb`.")
+
+
 def _check_network(values: dict[str, Any], name: str) -> None:
     if values["hidden_size"] % values["n_heads"]:
         raise UserError(f"hidden_size={values['hidden_size']} should be a multiple of n_heads={values['n_heads']}.")
@@ -86,6 +101,8 @@ def _check_network(values: dict[str, Any], name: str) -> None:
         raise UserError(f"{name}'s losses are defined on a softmax, so it needs loss_type=CE. FastSASRec takes BPR.")
     if values["loss_type"] == "BPR" and (values["train_neg_sample_args"] or {}).get("dynamic"):
         raise UserError("FastSASRec has no dynamic negative sampling. Set dynamic to False, or use loss_type=CE.")
+    if values["transform"]:
+        raise UserError(f"{name} packs its own batches, so it takes no transform. Set transform=None.")
     if values["learner"] == "sparse_adam":
         raise UserError(f"{name} has dense weights too. Use learner=adamw with sparse_table=True.")
     if values["sparse_table"] is True and values["learner"] != "adamw":

@@ -95,7 +95,7 @@ class RecBoleKeys(BaseModel):
     """RecBole's keys whose defaults do not show their types or ranges."""
 
     model: str
-    dataset: str
+    dataset: Text
     data_path: str
     seed: Seed
     gpu_id: Annotated[str, Field(pattern=r"^(\d+(, ?\d+)*)?$")] | list[NonNegativeInt] | None
@@ -142,8 +142,13 @@ class RecBoleKeys(BaseModel):
     seq_separator: Text
     USER_ID_FIELD: Text
     ITEM_ID_FIELD: Text
+    LIST_SUFFIX: Text
+    NEG_PREFIX: Text
     reranker_CAN_NUM: PositiveInt | Annotated[str, Field(pattern=r"^\d+(,\d+)*$")]
 
+
+# The key that each of RecBole's transforms reads.
+TRANSFORM_KEYS = {"mask_itemseq": "mask_ratio", "crop_itemseq": "eta", "reorder_itemseq": "beta"}
 
 # Keys found in RecBole users' files that have no effect here.
 IGNORED = frozenset(

@@ -14,6 +14,7 @@ from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.settings import keys
 from recbole_ext.settings.catalog import DATASET_CONFIGS, RECBOLE, ModelEntry, find_model, known_models
 from recbole_ext.settings.checks import check_settings
+from recbole_ext.settings.networks import Share
 from recbole_ext.settings.values import COMMON_TYPES, NETWORK_TYPES, read_yaml, type_like, typed
 
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
@@ -89,6 +90,8 @@ def _resolve(layers: list[_Layer], read_dataset_folder: bool) -> Settings:
 
     kinds = dict.fromkeys(model.keys_read(), Any) | {key: type_like(value) for key, value in (values | own).items()}
     kinds |= COMMON_TYPES | {key: kind for key, kind in NETWORK_TYPES.items() if key in own and model.packed}
+    if key := keys.TRANSFORM_KEYS.get(str((own | named).get("transform")), ""):
+        kinds[key] = Share
     if model.origin == "user":  # it may build on any model, so it is given their keys too
         kinds = dict.fromkeys(_keys_of_models(), Any) | kinds
         unused = _lay(values, (model.properties, own), kinds, model)  # such a file often holds a whole experiment
