@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import os
-from pathlib import Path
 
 import torch
 from recbole.config import Config
@@ -16,7 +15,6 @@ from recbole_ext.evaluation import metrics as _metrics  # noqa: F401  (registers
 from recbole_ext.models.base import PackedRecommender
 from recbole_ext.models.registry import load_class
 from recbole_ext.nn.pooling import rank
-from recbole_ext.settings.catalog import RECBOLE
 from recbole_ext.settings.resolve import Settings
 
 
@@ -33,7 +31,7 @@ class ExtConfig(Config):
         self["MODEL_TYPE"] = self.model_class.type
         self._derive_from_model()
         self._set_default_parameters()
-        self["data_path"] = str(self._dataset_folder())  # RecBole's ignores the setting for ml-100k
+        self["data_path"] = str(settings.dataset_folder)  # RecBole's ignores the setting for ml-100k
         self._init_device()
         self._set_train_neg_sample_args()
         self._set_eval_neg_sample_args("valid")
@@ -73,11 +71,6 @@ class ExtConfig(Config):
         labelled = self["threshold"] or self["LABEL_FIELD"] in (self["load_col"] or {}).get("inter", ())
         softmax = self.sequential and self["loss_type"] == "CE"
         return self.settings.model.origin == "recbole" and not (labelled or softmax)
-
-    def _dataset_folder(self) -> Path:
-        folder = Path(self.settings.values["data_path"]) / self.dataset
-        shipped = RECBOLE / "dataset_example" / self.dataset
-        return shipped if shipped.is_dir() and not any(folder.glob("*.inter")) else folder
 
     def _init_device(self) -> None:
         """`gpu_id` chooses among the visible devices, and under torchrun each process takes its own."""

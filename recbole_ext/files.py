@@ -57,3 +57,8 @@ def write_csv(target: Path | TextIO, header: Sequence[str], rows: Iterable[Seque
 def spreadsheet_text(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def safe_name(text: str) -> str:
+    """Text as a part of a folder's name."""
+    return re.sub(r"[^\w.-]", "_", text)[:80]

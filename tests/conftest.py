@@ -28,4 +28,11 @@ def data_path(tmp_path_factory):
 @pytest.fixture(scope="session")
 def toy(data_path):
     """Settings for a quick run on "toy"."""
-    return {"dataset": "toy", "data_path": str(data_path), "epochs": 2, "train_batch_size": 256, "report": False}
+    return {
+        "dataset": "toy",
+        "data_path": str(data_path),
+        "epochs": 2,
+        "eval_step": 1,
+        "train_batch_size": 256,
+        "report": False,
+    }

@@ -38,7 +38,7 @@ def test_training_prints_the_results_and_then_the_folder(data_path, tmp_path, ca
     metrics = json.loads(Path(lines[-1], "metrics.json").read_text())
     assert (metrics["seed"], metrics["timing"]["epochs"]) == (5, 1)
     assert lines[1] == "Leave-one-out, full ranking, seen items masked, ties in time in file order."
-    figures = [f"{metrics[part]['ndcg@10']:.4f}" for part in ("valid", "test", "test_unmasked")]
+    figures = [f"{metrics[part]['ndcg@10']:.4f}" for part in ("test", "test_unmasked", "valid")]
     assert ["NDCG@10", *figures] in [line.split() for line in lines]
 
     main(["evaluate", lines[-1], "--budget", "1", "--output_dir=slow"])

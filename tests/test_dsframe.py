@@ -155,7 +155,7 @@ def test_the_routing_analysis_equals_evaluating_each_policy(toy):
     for name in ("fast", "slow", "learned", "oracle"):
         tested, row = evaluate(run.path, routing=name).metrics["test"], analysis["policies"][name]
         assert (row["ndcg@10"], row["slow_rate"]) == pytest.approx((tested["ndcg@10"], tested["slow_rate"]))
-        assert row["cost"] == pytest.approx(1 + 2 * tested["slow_rate"])
+        assert row["cost"] == pytest.approx(1 + analysis["steps"] * tested["slow_rate"])
     tested = evaluate(run.path, budget=0.7).metrics["test"]
     assert analysis["budgets"][7]["learned"]["ndcg@10"] == pytest.approx(tested["ndcg@10"])
     assert evaluate(run.path, route_threshold=1e-6).metrics["test"]["slow_rate"] == 1

@@ -19,7 +19,7 @@ from recbole_ext.data.requests import read_histories, read_item_ids
 from recbole_ext.settings.catalog import known_models
 
 OURS = [name for name, entry in known_models().items() if entry.origin == "ours"]
-WALKS = list({tuple(walk[-9:-1]): walk for walk in walks(40, 30)}.values())  # no two test cases look alike
+WALKS = walks(40, 30)  # some users have the same history, and must get the same route
 HISTORIES = {f"u{user:03}": [f"i{item:03}" for item in walk] for user, walk in enumerate(WALKS)}
 ITEMS = [f"i{item:03}" for item in range(30)]
 

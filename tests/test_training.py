@@ -86,3 +86,9 @@ def test_two_processes_equal_one(toy, tmp_path):
         together, alone = Run(folder).metrics, evaluate(folder).metrics
         for part in ("valid", "test", "test_unmasked", "groups"):
             assert together[part] == alone[part]
+
+
+def test_default_settings_learn_from_small_data(data_path):
+    evaluator = build("FastSASRec", SMALL, dataset="toy", data_path=str(data_path), epochs=12)
+    ExtTrainer(evaluator.config, evaluator.dataset, evaluator.model).train(evaluator)
+    assert evaluator.validate()["hit@5"] > 0.7

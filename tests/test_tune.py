@@ -54,7 +54,7 @@ def test_an_interrupted_study_ends_as_an_undisturbed_one(search, monkeypatch):
 
 def test_a_grid_is_covered_once_and_a_bad_trial_is_pruned(search):
     space = "learning_rate: [0.01, 0.011, 0.012, 0.013, 1.0e-7]"
-    search(space, trials=50, epochs=5, train_batch_size=2048, weight_average=0)
+    search(space, trials=50, epochs=5, stopping_step=9, weight_average=0)
     assert trials()["state"].tolist() == ["complete"] * 4 + ["pruned"]
 
 

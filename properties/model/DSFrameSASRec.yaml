@@ -3,7 +3,7 @@ extends: FastSASRec
 control: FastSASRec
 
 # Slow system
-reasoning_steps: 2            # K
+reasoning_steps: 1            # K
 base_temperature: 1.0         # τ_base of Eq. 19, on top of the head's own temperature
 temperature_decay: 1.2        # α of Eq. 19
 step_weight: 0.05             # λ_step of Eq. 21
@@ -26,5 +26,6 @@ budget: 0.4                   # share of requests for the slow system, or auto
 route_threshold: ~            # τ of Eq. 29, fixed; ~ calibrates it to the budget
 
 paper:
+  reasoning_steps: 2
   step_loss_stride: 1
   detach_selector: False

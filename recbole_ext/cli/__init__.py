@@ -36,7 +36,7 @@ def main(argv: list[str] | None = None) -> None:
     except OSError as error:
         _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
     except KeyboardInterrupt:
-        _fail("Interrupted. `recbole-ext resume RUN` goes on from a run's last complete epoch.", 130)
+        _fail("Interrupted. Go on with `recbole-ext resume RUN`, or give compare or tune the same command again.", 130)
 
 
 def _run(argv: list[str]) -> None:

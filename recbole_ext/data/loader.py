@@ -17,6 +17,7 @@ from recbole_ext.nn.histories import Histories, count_within
 from recbole_ext.nn.packing import Feed, Packed, pack
 from recbole_ext.nn.pooling import rank, world_size
 
+MIN_BATCHES, MIN_BATCH_SIZE = 32, 64
 AUTOENCODERS = ("MultiDAE", "MultiVAE", "MacridVAE", "CDAE", "ENMF", "DiffRec", "LDiffRec")  # they train on users
 
 
@@ -95,7 +96,10 @@ class PackedLoader:
         order = rng.permutation(len(windows.ends)) if self.config["shuffle"] else np.arange(len(windows.ends))
         supervised = np.cumsum((windows.queries + self.feed.cloze * (windows.ends - windows.begins))[order])
         self.n_targets = round(supervised[-1])
-        n_batches = max(1, round(self.n_targets / self.config["train_batch_size"]))
+        size = self.config["train_batch_size"]
+        if "train_batch_size" not in self.config.settings.given:  # small data would stop early after a handful of steps
+            size = min(size, max(MIN_BATCH_SIZE, self.n_targets / MIN_BATCHES))
+        n_batches = max(1, round(self.n_targets / size))
         cuts = [0]
         for cut in np.searchsorted(supervised, np.arange(1, n_batches) * self.n_targets / n_batches, side="right"):
             if cuts[-1] + world_size() <= cut <= len(order) - world_size():  # every process needs a window

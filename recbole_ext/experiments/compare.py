@@ -14,13 +14,13 @@ from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.experiments.captions import entry_notes
 from recbole_ext.experiments.experiment import find_yaml, read_experiment
 from recbole_ext.experiments.folder import FINGERPRINT, logging_to_terminal
-from recbole_ext.experiments.identity import data_files, digest, safe_name
+from recbole_ext.experiments.identity import data_files, digest
 from recbole_ext.experiments.plan import Entry, layered, plan
 from recbole_ext.experiments.pool import Pool
 from recbole_ext.experiments.preflight import preflight
-from recbole_ext.files import write_text
+from recbole_ext.files import safe_name, write_text
 from recbole_ext.settings.checks import CATEGORY_METRICS
-from recbole_ext.settings.resolve import MERGED, ConfigFiles, _paths
+from recbole_ext.settings.resolve import MERGED, ConfigFiles, config_paths
 from recbole_ext.settings.values import COMMON_TYPES, read_yaml, typed
 
 if TYPE_CHECKING:  # pandas and scipy are imported only once the experiment is known to be sound
@@ -71,7 +71,7 @@ def compare(
     if (experiment is None) == (models is None) or "model" in options:
         raise UserError("Name either the models, as in --models=FastSASRec,Pop, or an experiment file.")
     at_once = typed("jobs", jobs, PositiveInt)
-    base = layered(*map(read_yaml, _paths(config_files)))
+    base = layered(*map(read_yaml, config_paths(config_files)))
     file = None if experiment is None else find_yaml(experiment, "experiments")
     given = {
         "entries": models,

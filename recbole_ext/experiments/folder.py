@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import re
 import secrets
 import sys
 import time
@@ -17,7 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from recbole_ext.errors import UserError
-from recbole_ext.files import write_json, write_text
+from recbole_ext.files import safe_name, write_json, write_text
 from recbole_ext.settings.resolve import Settings
 from recbole_ext.settings.values import read_yaml, to_yaml
 
@@ -35,7 +34,7 @@ class Run:
     @classmethod
     def new(cls, settings: Settings) -> Run:
         """The folder that `output_dir` names, which must hold no other run; by default a fresh one under runs/."""
-        name = re.sub(r"[^\w.-]", "_", f"{settings.model.name}-{settings.values['dataset']}")
+        name = safe_name(f"{settings.model.name}-{settings.values['dataset']}")
         default = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
         run = cls(Path(settings.values["output_dir"] or default).expanduser())
         run.check_free()

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Callable
 from dataclasses import astuple, fields
 from pathlib import Path
 
-from tabulate import tabulate
-
 from recbole_ext.experiments.scores import Row
-from recbole_ext.experiments.tables import METHOD, Section, Table
+from recbole_ext.experiments.table import for_terminal, grid
+from recbole_ext.experiments.tables import METHOD, Section
 from recbole_ext.files import spreadsheet_text, write_csv
 
 CSV_COLUMNS = [field.name for field in fields(Row) if field.name not in ("gain_low", "gain_high")]
@@ -30,9 +28,9 @@ def write_rows(path: Path, rows: list[Row]) -> None:
 
 
 def terminal(sections: list[Section]) -> str:
-    blocks = []
+    blocks: list[str] = []
     for section in sections:
-        blocks += [f"{table.title}\n{table.caption}\n{_grid(table, 'simple', str)}" for table in section.tables()]
+        blocks += map(for_terminal, section.tables())
         blocks.append("\n".join(textwrap.fill(note, 120, subsequent_indent="  ") for note in section.notes))
     return "\n\n".join([*blocks, textwrap.fill(METHOD, 120)])
 
@@ -42,7 +40,7 @@ def markdown(title: str, sections: list[Section]) -> str:
     for section in sections:
         blocks += [f"## {_markdown(section.dataset)}", "\n".join(f"- {_markdown(note)}" for note in section.notes)]
         for table in section.tables():
-            blocks += [f"### {_markdown(table.title)}", _markdown(table.caption), _grid(table, "pipe", _markdown)]
+            blocks += [f"### {_markdown(table.title)}", _markdown(table.caption), grid(table, "pipe", _markdown)]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -52,15 +50,9 @@ def latex(sections: list[Section]) -> str:
     for section in sections:
         for table in section.tables():
             caption = _latex(" ".join([f"{table.title}.", table.caption, *section.notes, METHOD]))
-            grid = _grid(table, "latex_raw", _latex)
-            blocks.append(f"\\begin{{table}}\n\\centering\\small\n\\caption{{{caption}}}\n{grid}\n\\end{{table}}\n")
+            body = grid(table, "latex_raw", _latex)
+            blocks.append(f"\\begin{{table}}\n\\centering\\small\n\\caption{{{caption}}}\n{body}\n\\end{{table}}\n")
     return "\n".join(blocks)
-
-
-def _grid(table: Table, style: str, escape: Callable[[str], str]) -> str:
-    header, *rows = ([escape(cell) for cell in row] for row in (table.header, *table.rows))
-    alignment = ["left" if column < table.names else "right" for column in range(len(header))]
-    return tabulate(rows, header, style, disable_numparse=True, colalign=alignment)
 
 
 def _markdown(text: str) -> str:

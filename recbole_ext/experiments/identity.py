@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
-import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.settings.catalog import RECBOLE
 from recbole_ext.settings.keys import MACHINE
 from recbole_ext.settings.resolve import Settings
 from recbole_ext.settings.source import local_files
@@ -17,11 +15,6 @@ from recbole_ext.settings.source import local_files
 
 def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def safe_name(text: str) -> str:
-    """Text as a part of a folder's name."""
-    return re.sub(r"[^\w.-]", "_", text)[:80]
 
 
 def identity(settings: Settings) -> dict[str, Any]:
@@ -38,10 +31,8 @@ def data_files(settings: Settings) -> list[Path]:
     values, name = settings.values, settings.values["dataset"]
     parts = [f"{part}.inter" for part in values["benchmark_filename"] or ()] or ["inter"]
     suffixes = [*parts, "user", "item", *(values["additional_feat_suffix"] or ())]
-    for folder in (Path(values["data_path"], name), RECBOLE / "dataset_example" / name):
-        if any(folder.glob("*.inter")):
-            return [path for suffix in suffixes if (path := folder / f"{name}.{suffix}").is_file()]
-    return []
+    files = [path for suffix in suffixes if (path := settings.dataset_folder / f"{name}.{suffix}").is_file()]
+    return files if any(path.suffix == ".inter" for path in files) else []
 
 
 def _hashes(paths: list[Path]) -> list[str]:

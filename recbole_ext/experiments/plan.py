@@ -10,7 +10,8 @@ from typing import Any
 
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.experiments.experiment import EntryForm, Experiment
-from recbole_ext.experiments.identity import digest, identity, safe_name
+from recbole_ext.experiments.identity import digest, identity
+from recbole_ext.files import safe_name
 from recbole_ext.settings.keys import IGNORED, SERVING
 from recbole_ext.settings.resolve import MERGED, Settings, only, resolve, resolve_saved
 

@@ -26,7 +26,7 @@ def train(
     run = Run.new(settings)
     from recbole_ext.experiments import execution
 
-    with _contained(settings):
+    with contained(settings):
         return execution.train(settings, run)
 
 
@@ -39,7 +39,7 @@ def resume(run: str | Path, **options: Any) -> Run:
     settings = resolve_saved(started.settings, options)
     from recbole_ext.experiments import execution
 
-    with _contained(settings):
+    with contained(settings):
         return execution.train(settings, started, resuming=True)
 
 
@@ -54,12 +54,12 @@ def evaluate(run: str | Path, **options: Any) -> Run:
     target = Run.new(settings)
     from recbole_ext.experiments import execution
 
-    with _contained(settings):
+    with contained(settings):
         return execution.evaluate(settings, source, target, changes)
 
 
 @contextmanager
-def _contained(settings: Settings) -> Iterator[None]:
+def contained(settings: Settings) -> Iterator[None]:
     """What a model prints is no result. One message tells of a failure within RecBole, or of a lack of memory."""
     try:
         with logging_to_terminal(settings.values["state"]), redirect_stdout(sys.stderr):

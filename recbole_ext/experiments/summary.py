@@ -1,12 +1,11 @@
-"""A run's results in words and terminal tables."""
+"""A run's results in words and tables, for the terminal and the report."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from tabulate import tabulate
-
 from recbole_ext.experiments.folder import ROUTING, Run
+from recbole_ext.experiments.table import Table, for_terminal
 from recbole_ext.settings.checks import RANKING_METRICS
 
 _SPELLINGS = {name.lower(): name for name in RANKING_METRICS} | {"slow_rate": "Slow rate", "loss": "Loss"}
@@ -78,48 +77,84 @@ def group_label(name: str, protocol: dict[str, Any]) -> str:
 
 def summarise(run: Run) -> str:
     metrics = run.metrics
-    data, protocol = metrics["data"], metrics["protocol"]
+    data = metrics["data"]
     heading = (
         f"{metrics['model']} (recipe {metrics['recipe']}, seed {metrics['seed']}) on {metrics['dataset']}: "
         f"{data['users']:,} users, {data['items']:,} items, {data['interactions']:,} interactions"
     )
-    masking = "masked" if protocol["mask_seen"] else "unmasked"
+    about = "\n".join([heading, describe_protocol(metrics["protocol"]), *protocol_notes(metrics)])
+    return "\n\n".join([about, *map(for_terminal, run_tables(run))])
+
+
+def groups_of(metrics: dict[str, Any]) -> dict[str, dict[str, float]]:
+    """The user groups that have cases, by label."""
+    return {
+        group_label(f"{view}/{kind}", metrics["protocol"]): group
+        for view, kinds in metrics["groups"].items()
+        for kind, group in kinds.items()
+        if group["cases"]
+    }
+
+
+def run_tables(run: Run) -> list[Table]:
+    metrics = run.metrics
+    tables = [_results(metrics), *([_groups(metrics, groups)] if (groups := groups_of(metrics)) else [])]
+    return tables + (_routing(run.read(ROUTING), metrics["protocol"]) if (run.path / ROUTING).exists() else [])
+
+
+def _figure(value: float | None, form: str = ".4f") -> str:
+    return "" if value is None else format(value, form)
+
+
+def _results(metrics: dict[str, Any]) -> Table:
+    masking = "masked" if metrics["protocol"]["mask_seen"] else "unmasked"
     columns = {
-        f"Valid, {masking}": metrics["valid"],
         f"Test, {masking}": metrics["test"],
         "Test, unmasked": metrics["test_unmasked"],
+        f"Validation, {masking}": metrics["valid"],
     }
-    names = list(metrics["test"] or metrics["valid"])
-    blocks = [
-        "\n".join([heading, describe_protocol(protocol), *protocol_notes(metrics)]),
-        _table(
-            ["", *columns], [[metric_label(name), *(column.get(name) for column in columns.values())] for name in names]
+    rows = [
+        [metric_label(key), *(_figure(column.get(key)) for column in columns.values())]
+        for key in metrics["test"] or metrics["valid"]
+    ]
+    caption = "Masked: a user's earlier items are left out of the ranking. Unmasked is RecBole's own protocol."
+    return Table("Results", caption, ["Metric", *columns], rows)
+
+
+def _groups(metrics: dict[str, Any], groups: dict[str, dict[str, float]]) -> Table:
+    k = metrics["protocol"]["valid_metric"].partition("@")[2]
+    shown = (metrics["protocol"]["valid_metric"], f"ndcg@{k}", f"hit@{k}", f"categoryentropy@{k}", "slow_rate")
+    keys = [key for key in metrics["test"] if key in shown]
+    rows = [[name, f"{group['users']:,}", *(_figure(group.get(key)) for key in keys)] for name, group in groups.items()]
+    caption = "Short histories and mainstream tastes are DS-Frame's common users; the others are its challenging ones."
+    masking = "masked" if metrics["protocol"]["mask_seen"] else "unmasked"
+    return Table(f"Test results by group, {masking}", caption, ["Group", "Users", *map(metric_label, keys)], rows)
+
+
+def _routing(routing: dict[str, Any], protocol: dict[str, Any]) -> list[Table]:
+    metric, gain = routing["metric"], routing["learned_over_random"]
+    forms = {metric: ".4f", "slow_rate": ".1%", "cost": ".2f", "latency_ms": ".3f"}
+    policies = [
+        [name, *(_figure(row.get(key), forms[key]) for key in forms)] for name, row in routing["policies"].items()
+    ]
+    caption = (
+        f"Cost is 1 + slow rate x {routing['steps']}. Learned routing is {gain['mean']:+.4f} from random, "
+        f"with a standard error of {gain['standard_error']:.4f}."
+    )
+    if routing["selector_auc"] is not None:
+        caption += f" The selector's AUC against the oracle is {routing['selector_auc']:.3f}."
+    by_group = {"fast": ".4f", "slow": ".4f", "gap": "+.4f", "slow_rate": ".1%"}
+    groups = [
+        [group_label(name, protocol), *(_figure(row[key], by_group[key]) for key in by_group)]
+        for name, row in routing["groups"].items()
+    ]
+    header = ["Policy", metric_label(metric), "Slow rate", "Cost", "ms a request"]
+    return [
+        Table(f"Routing at a budget of {routing['budget']:g}", caption, header, policies),
+        Table(
+            "Routing by group",
+            f"{metric_label(metric)} on each path.",
+            ["Group", "Fast", "Slow", "Gap", "Slow rate"],
+            groups,
         ),
     ]
-    if metrics["groups"]:
-        k = protocol["valid_metric"].partition("@")[2] or "10"
-        shown = [
-            name
-            for name in names
-            if name in (protocol["valid_metric"], f"ndcg@{k}", f"hit@{k}", f"categoryentropy@{k}", "slow_rate")
-        ]
-        rows = [
-            [group_label(f"{view}/{kind}", protocol), kind, group["users"], *(group.get(name) for name in shown)]
-            for view, kinds in metrics["groups"].items()
-            for kind, group in kinds.items()
-        ]
-        blocks.append(_table([f"Test, {masking}", "Group", "Users", *map(metric_label, shown)], rows))
-    if (run.path / ROUTING).exists():
-        routing = run.read(ROUTING)
-        keys = [routing["metric"], "slow_rate", "cost", "latency_ms"]
-        rows = [[name, *map(row.get, keys)] for name, row in routing["policies"].items()]
-        blocks.append(
-            _table(
-                [f"Routing at {routing['budget']:g}", metric_label(keys[0]), "Slow rate", "Cost", "ms a request"], rows
-            )
-        )
-    return "\n\n".join(blocks)
-
-
-def _table(header: list[str], rows: list[list[Any]]) -> str:
-    return tabulate(rows, header, floatfmt=".4f", intfmt=",", missingval="")

@@ -1,4 +1,4 @@
-"""A comparison's tables, as text that any format can show."""
+"""A comparison's tables."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 from recbole_ext.experiments.folder import Run
 from recbole_ext.experiments.scores import Row
 from recbole_ext.experiments.summary import describe_protocol, group_label, metric_label
+from recbole_ext.experiments.table import Table
 
 SIGNIFICANT = 0.05
 METHOD = (
@@ -16,17 +17,6 @@ METHOD = (
     f"Holm's family is the entries on one dataset, group and metric, and * marks a corrected p below {SIGNIFICANT}."
 )
 _GAIN_HEADER = ["Gain", "95% interval", "p", "p (Holm)"]
-
-
-@dataclass(frozen=True)
-class Table:
-    """The first `names` columns hold names, and the others figures."""
-
-    title: str
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-    names: int = 1
 
 
 @dataclass(frozen=True)

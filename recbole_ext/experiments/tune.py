@@ -14,9 +14,8 @@ from pydantic import PositiveInt
 
 from recbole_ext.errors import UserError
 from recbole_ext.experiments.folder import logging_to_terminal
-from recbole_ext.experiments.identity import safe_name
-from recbole_ext.experiments.run import _contained
-from recbole_ext.files import spreadsheet_text, write_csv, write_text
+from recbole_ext.experiments.run import contained
+from recbole_ext.files import safe_name, spreadsheet_text, write_csv, write_text
 from recbole_ext.settings.resolve import ConfigFiles, Settings, resolve
 from recbole_ext.settings.values import to_yaml, typed
 
@@ -120,7 +119,7 @@ def _run_trial(shared: SharedStudy, trial: Trial) -> None:
     log.info("Trial %d: %s", trial.number, ", ".join(f"{key}={value}" for key, value in chosen.items()))
     try:
         settings = shared.space.settings_at(trial.params)
-        with _contained(settings):
+        with contained(settings):
             evaluator = prepare(settings)
             fit(evaluator, None, on_epoch)
             value = evaluator.validate()[settings.values["valid_metric"].lower()]

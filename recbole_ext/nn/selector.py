@@ -52,8 +52,9 @@ class Calibration(nn.Module):
 
     def fit(self, logits: Tensor, masked: bool) -> None:
         ordered = logits.sort().values
-        # Halfway between two requests, so that rounding in another batch cannot move either across.
-        halfway = (torch.cat([ordered[:1], ordered]) + torch.cat([ordered, ordered[-1:]])) / 2
+        # Halfway to the next request that differs, so that rounding in another batch cannot move one across.
+        following = torch.searchsorted(ordered, ordered + 1e-5, right=True)
+        halfway = torch.cat([ordered[:1] - 1, (ordered + torch.cat([ordered, ordered[-1:] + 1])[following]) / 2])
         self.quantiles[int(masked)] = halfway[torch.linspace(0, len(ordered), self.STEPS + 1).round().long()]
 
     def threshold(self, budget: float, masked: bool) -> float:

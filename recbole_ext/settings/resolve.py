@@ -43,6 +43,13 @@ class Settings:
     unused: tuple[str, ...] = ()  # keys that were set, but have no effect on this model
 
     @property
+    def dataset_folder(self) -> Path:
+        """The one under `data_path`; ml-100k is RecBole's own copy unless there is one there."""
+        folder = Path(self.values["data_path"], self.values["dataset"])
+        shipped = RECBOLE / "dataset_example" / folder.name
+        return shipped if shipped.is_dir() and not any(folder.glob("*.inter")) else folder
+
+    @property
     def saved_values(self) -> dict[str, Any]:
         """What config.yaml holds: all but the folder, so that the file can repeat the run."""
         return {key: value for key, value in self.values.items() if key != "output_dir"}
@@ -50,7 +57,7 @@ class Settings:
 
 def resolve(options: Mapping[str, Any], config_files: ConfigFiles = None) -> Settings:
     """Lay `options` over the config files, the dataset's config, the model's properties and RecBole's defaults."""
-    layers: list[_Layer] = [(path, read_yaml(path)) for path in _paths(config_files)]
+    layers: list[_Layer] = [(path, read_yaml(path)) for path in config_paths(config_files)]
     return _resolve([*layers, (None, options)], read_dataset_folder=True)
 
 
@@ -161,7 +168,7 @@ def _common(key: str, value: Any) -> Any:
     return typed(key, value, COMMON_TYPES[key])
 
 
-def _paths(config_files: ConfigFiles) -> list[Path]:
+def config_paths(config_files: ConfigFiles) -> list[Path]:
     """As in RecBole, one text may name several files, with spaces between them."""
     given = [config_files] if isinstance(config_files, str | os.PathLike) else config_files or ()
     return [

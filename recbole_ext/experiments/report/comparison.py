@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from recbole_ext.experiments.identity import safe_name
 from recbole_ext.experiments.report import figures
 from recbole_ext.experiments.report.page import Part, data_facts, write_page
 from recbole_ext.experiments.tables import METHOD, Section
+from recbole_ext.files import safe_name
 
 
 def write_comparison_report(folder: Path, title: str, sections: list[Section]) -> None:

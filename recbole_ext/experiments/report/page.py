@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from recbole_ext.experiments.report.figures import GREY, Chart, short
-from recbole_ext.experiments.tables import Table
+from recbole_ext.experiments.table import Table
 from recbole_ext.files import atomic_path, write_text
 
 FIGURES = "figures"
