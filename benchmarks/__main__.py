@@ -116,15 +116,16 @@ class Benchmark:
         yield ["Two threads, on amazon-beauty", "Time or rate", "Peak GB"]
         yield self.command("`--help`", "--help")
         yield self.command("A mistyped option", status=1, model="FastSASRec", epocs=1, **self.beauty)
-        for name in ("DSFrameSASRec", "DSFramePlus"):
+        for name, budgets in (("DSFrameSASRec", [0.4]), ("DSFramePlus", [0, 0.2, 1])):
             yield self.command(
                 f"{name}: a whole run of one epoch", model=name, epochs=1, output_dir=name, **self.beauty
             )
             yield self.command(f"{name}: `evaluate`", "evaluate", name)
             yield self.command(f"{name}: `recommend --all_users`", "recommend", name, "--all_users", output="all.csv")
-            served = self.probe("ours.serve", threads=2, run=name)
-            yield [f"{name}: a warm request in Python, median", f"{1000 * served['request']:.2f} ms", ""]
-            yield [f"{name}: export in Python", f"{served['export']:,.0f} users a second", f"{served['peak']:.2f}"]
+            for budget in budgets:
+                served, label = self.probe("ours.serve", threads=2, run=name, budget=budget), f"{name}, budget {budget}"
+                yield [f"{label}: a warm request in Python, median", f"{1000 * served['request']:.2f} ms", ""]
+                yield [f"{label}: export in Python", f"{served['export']:,.0f} users a second", f"{served['peak']:.2f}"]
         for label, n_events in (("100,000", 10**5), ("10 million", 10**7)):
             self.probe(
                 "generate.write_events", path="export.csv", n_events=n_events, n_items=n_events // 50, atomic=False

@@ -73,13 +73,13 @@ def sprint(limit: float, **options: Any) -> dict[str, float]:
     return {"seconds": elapsed, "ndcg": evaluator.collector.measure(ranking)["all"]["ndcg@10"]}
 
 
-def serve(run: str) -> dict[str, float]:
+def serve(run: str, budget: float) -> dict[str, float]:
     recommender = Recommender.load(run)
     users = recommender.users
     requests = iter(
         [recommender.recommend_for_user(user, k=8).items for user in np.random.default_rng(0).choice(users, 300)]
     )
     return {
-        "request": seconds(lambda: recommender.recommend(next(requests)), 300),
-        "export": len(users) / seconds(lambda: recommender.export("lists.csv")),
+        "request": seconds(lambda: recommender.recommend(next(requests), budget=budget), 300),
+        "export": len(users) / seconds(lambda: recommender.export("lists.csv", budget=budget)),
     }
