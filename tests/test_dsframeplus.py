@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SMALL, build, walks, write_dataset
 
+from recbole_ext import train
 from recbole_ext.data.events import TEST, TRAIN, VALID
 from recbole_ext.evaluation.evaluator import Query
 from recbole_ext.evaluation.routing import Paths, path_queries
+from recbole_ext.experiments.summary import summarise
 from recbole_ext.nn.rescorer import above_the_rest
 from recbole_ext.nn.transitions import strongest
 from recbole_ext.training import stages
@@ -101,3 +103,22 @@ def test_with_masking_off_it_learns_which_users_repeat(tmp_path):
     seen = np.array([item - 1 in history[:-2] for item, history in zip(ranking.items[:, 0], lists, strict=True)])
     assert seen[1::2].mean() > 0.95 and seen[::2].mean() < 0.2
     assert np.mean(paths.slow.ranks[1::2] <= 2) > 0.9
+
+
+def test_fitted_on_validation_it_is_labelled_and_no_case_is_validated_by_a_network_that_saw_it(tmp_path, toy):
+    lists = walks()
+    # The first user, and every second one after, are one half; only their validation targets change.
+    changed = [
+        [*each[:-2], (7 * each[-2]) % 60, each[-1]] if user % 2 == 0 else each for user, each in enumerate(lists)
+    ]
+    outcomes = []
+    for folder, histories in (("a", lists), ("b", changed)):
+        evaluator, _ = fitted_paths(
+            write_dataset(tmp_path / folder, "walks", histories), fit_slow_on="validation", epochs=1
+        )
+        outcomes += evaluator.run(evaluator.valid, [Query(evaluator.policy.routed("slow"), 10)], VALID)
+    assert np.array_equal(outcomes[0].scores[::2], outcomes[1].scores[::2])
+    assert not np.array_equal(outcomes[0].scores[1::2], outcomes[1].scores[1::2])
+    assert "fitted on validation targets" in summarise(
+        train("DSFramePlus", **toy | QUICK, fit_slow_on="validation", refit=True)
+    )

@@ -5,7 +5,7 @@ seeds: [1]
 columns: [NDCG@10, Hit@10]
 entries:
   - {label: Fast path, evaluate: Automatic budget, settings: {budget: 0}}
-  - {label: Transitions alone, model: DSFramePlus, settings: {budget: 1, evidence: [transitions]}}
   - {label: No categories, model: DSFramePlus, settings: {budget: 1, evidence: [transitions, similarity, repeats]}}
   - {label: All evidence, evaluate: Automatic budget, settings: {budget: 1}}
+  - {label: Fitted on validation, model: DSFramePlus, settings: {budget: 1, fit_slow_on: validation}}
   - {label: Automatic budget, model: DSFramePlus}

@@ -15,6 +15,7 @@ transition_span: 20           # steps within which one item counts as following 
 transition_neighbours: 256    # most entries of the transition table for each item
 rescorer_size: 32             # hidden units of the re-scorer and the selector
 rescorer_epochs: 6            # passes over the held-out cases
+fit_slow_on: training         # or validation, which is not comparable with published results
 holdout_share: 0.1            # latest share of each user's training targets (at least one) that they are fitted on
 
 # Routing at inference

@@ -118,7 +118,11 @@ class Evaluator:
                 for query in queries
             ]
 
-        return self._in_batches(cases.histories, rankings, "Test" if phase == TEST else "Validate")
+        self.model.validating = phase == VALID
+        try:
+            return self._in_batches(cases.histories, rankings, "Test" if phase == TEST else "Validate")
+        finally:
+            self.model.validating = False
 
     def _allowed(self, targets: Tensor, negatives: np.ndarray) -> Tensor:
         items = torch.cat([targets[:, None], torch.from_numpy(negatives).to(targets.device)], 1)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from recbole_ext.experiments.plan import Entry
+from recbole_ext.experiments.summary import FITTED_ON_VALIDATION
 from recbole_ext.settings.catalog import find_model
 from recbole_ext.settings.resolve import Settings
 
@@ -25,6 +26,8 @@ def entry_notes(entries: list[Entry]) -> list[str]:
     notes += [f"{', '.join(labels)}: {note}" for note, labels in controls.items() if note]
     if oracles := [entry.label for entry in entries if entry.settings.values.get("routing") == "oracle"]:
         notes.append(f"{', '.join(oracles)}: the oracle reads the targets, so it is a bound, not a result.")
+    if fitted := [entry.label for entry in entries if entry.settings.values.get("fit_slow_on") == "validation"]:
+        notes.append(f"{', '.join(fitted)}: {FITTED_ON_VALIDATION}")
     selected = [entry for entry in entries if entry.settings.values["diversity"]]
     strengths = _labels_by({entry.label: f"diversity={entry.settings.values['diversity']:g}" for entry in selected})
     return notes + ([f"Lists are selected with {_listing(strengths)}."] if selected else [])

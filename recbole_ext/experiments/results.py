@@ -137,6 +137,7 @@ def _protocol(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
     }
     if policy.routing:
         protocol |= policy.routing.model_dump() | {"budget": evaluator.model.budget_of(policy.routing)}
+        protocol["fitted_on_validation"] = evaluator.model.fitted_on_validation
     return protocol
 
 

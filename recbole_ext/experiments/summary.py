@@ -9,6 +9,10 @@ from recbole_ext.experiments.table import Table, for_terminal
 from recbole_ext.settings.checks import RANKING_METRICS
 
 _SPELLINGS = {name.lower(): name for name in RANKING_METRICS} | {"slow_rate": "Slow rate", "loss": "Loss"}
+FITTED_ON_VALIDATION = (
+    "The slow system was fitted on validation targets, so the results are not comparable with published ones. "
+    "Validation figures are cross-fitted."
+)
 _SPLITS = {"LS": "leave-one-out", "RS": "split by ratio", "TS": "global time split"}
 
 
@@ -55,6 +59,8 @@ def protocol_notes(metrics: dict[str, Any]) -> list[str]:
             f"Routing: {protocol['routing']}, {limit}."
             + " The oracle reads the targets: it is a bound, not a result." * (protocol["routing"] == "oracle")
         )
+    if protocol.get("fitted_on_validation"):
+        notes.append(FITTED_ON_VALIDATION)
     if protocol["diversity"]:
         notes.append(f"Lists are selected with diversity={protocol['diversity']:g}.")
     if protocol["refit"]:

@@ -14,7 +14,7 @@ from recbole_ext.models.routed import RoutedRecommender
 from recbole_ext.nn.encoder import Encoding
 from recbole_ext.nn.evidence import N_FEATURES, N_SIGNALS, Evidence, Shortlist
 from recbole_ext.nn.histories import Histories
-from recbole_ext.nn.rescorer import Regressor, above_the_rest
+from recbole_ext.nn.rescorer import CrossFitted, Regressor, above_the_rest
 from recbole_ext.settings.networks import RescorerSettings
 
 
@@ -29,8 +29,22 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
             raise UserError("DSFramePlus's selector predicts a gain, not a chance, so use budget, not route_threshold.")
         self.rescorer_settings = settings = self.settings(RescorerSettings)
         self.evidence = Evidence(settings, torch.from_numpy(self.catalogue_of(dataset).item_categories))
-        self.rescorer = Regressor(N_FEATURES, settings.rescorer_size).requires_grad_(False)
-        self.selector = Regressor(N_SIGNALS, settings.rescorer_size).requires_grad_(False)
+        self.fitted_on_validation = settings.fit_slow_on == "validation"
+        self.rescorer, self.selector = (self._network(n_inputs) for n_inputs in (N_FEATURES, N_SIGNALS))
+
+    def _network(self, n_inputs: int) -> Any:
+        size = self.rescorer_settings.rescorer_size
+        network = (
+            CrossFitted(Regressor(n_inputs, size) for _ in range(2))
+            if self.fitted_on_validation
+            else Regressor(n_inputs, size)
+        )
+        return network.requires_grad_(False)
+
+    def _ask(self, network: Any, inputs: Tensor, histories: Histories) -> Tensor:
+        if self.fitted_on_validation and self.validating and histories.users is not None:
+            return network(inputs, torch.from_numpy(histories.users % 2).to(inputs.device))
+        return network(inputs)
 
     def get_extra_state(self) -> bool:
         return self.slow_ready
@@ -48,8 +62,10 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
         return self.evidence.signals(scores, histories, self.item_embedding.weight)
 
     def gate(self, encoding: Encoding, histories: Histories, scores: Tensor) -> Tensor:
-        return self.selector(self.signals(histories, scores))
+        return self._ask(self.selector, self.signals(histories, scores), histories)
 
     def rescore(self, encoding: Encoding, histories: Histories, scores: Tensor, rows: Tensor) -> None:
-        shortlist = self.shortlist(histories[rows.cpu().numpy()], scores if len(rows) == len(scores) else scores[rows])
-        scores[rows[:, None], shortlist.items] = above_the_rest(shortlist.scores, self.rescorer(shortlist.features))
+        routed = histories[rows.cpu().numpy()]
+        shortlist = self.shortlist(routed, scores if len(rows) == len(scores) else scores[rows])
+        corrections = self._ask(self.rescorer, shortlist.features, routed)
+        scores[rows[:, None], shortlist.items] = above_the_rest(shortlist.scores, corrections)

@@ -22,6 +22,8 @@ class RoutedRecommender(PackedRecommender):
 
     slow_steps = 1  # the K of the cost 1 + ρK
     slow_ready = True  # False while the slow system is still to be fitted
+    fitted_on_validation = False  # whether the slow system has learned from validation targets
+    validating = False  # True while validation cases are ranked
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)

@@ -33,6 +33,14 @@ class Regressor(nn.Module):
         return self.layers((inputs.float() - self.mean) * self.scale).squeeze(-1).float()
 
 
+class CrossFitted(nn.ModuleList):
+    """Two networks, each fitted on half of the validation users. Their mean serves; the other half's validates."""
+
+    def forward(self, inputs: Tensor, halves: Tensor | None = None) -> Tensor:
+        outputs = torch.stack([network(inputs) for network in self], 1)
+        return outputs.mean(1) if halves is None else outputs[torch.arange(len(halves)), 1 - halves]
+
+
 def corrected(log_p: Tensor, corrections: Tensor) -> Tensor:
     """Log-probabilities [B, C + 1] after corrections [B, C] to the shortlist; the other items keep their weight."""
     return (log_p + nn.functional.pad(corrections, (0, 1))).log_softmax(1)

@@ -83,6 +83,7 @@ class RescorerSettings(BaseModel):
     rescorer_epochs: PositiveInt
     transition_span: PositiveInt
     transition_neighbours: Annotated[int, Field(ge=1, le=2000)]
+    fit_slow_on: Literal["training", "validation"]
     holdout_share: OpenShare
     evidence: list[Literal["transitions", "similarity", "categories", "repeats"]]
 

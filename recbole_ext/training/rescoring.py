@@ -1,8 +1,8 @@
-"""DSFramePlus's second stage: fitting the re-scorer and the selector on training data alone.
+"""DSFramePlus's second stage: fitting the re-scorer and the selector, by default on training data alone.
 
 The model and its tables have memorised the training targets, so those cannot show what the evidence is worth. A
 stand-in is trained as the model was, but without each user's latest training events, and both networks learn from
-how it ranks those. They then serve the real model.
+how it ranks those. They then serve the real model. `fit_slow_on=validation` learns from the validation cases instead.
 """
 
 from __future__ import annotations
@@ -16,7 +16,6 @@ from torch import Tensor
 
 from recbole_ext.data.events import Cases
 from recbole_ext.evaluation.pipeline import Ranker
-from recbole_ext.models.dsframeplus import DSFramePlus
 from recbole_ext.nn.rescorer import Regressor, corrected, expected_gain
 
 MAX_CANDIDATES = 5_000_000  # cases times the shortlist's length, held at once
@@ -35,7 +34,7 @@ class Examples:
 
 @torch.no_grad()
 def collect_examples(ranker: Ranker, cases: Cases, mask_seen: bool) -> Examples:
-    """What the ranker's model, a stand-in, makes of cases that it has not trained on."""
+    """What the ranker's model makes of cases that it has not trained on."""
     model = ranker.model.eval()
     count = MAX_CANDIDATES // model.rescorer_settings.rescore_candidates
     cases = cases[np.random.default_rng(0).permutation(len(cases))[:count]]
@@ -53,16 +52,15 @@ def collect_examples(ranker: Ranker, cases: Cases, mask_seen: bool) -> Examples:
     return Examples(*(torch.cat(column) for column in zip(*parts, strict=True)))
 
 
-def fit_rescorer(model: DSFramePlus, examples: Examples, bfloat16: bool) -> None:
+def fit_rescorer(rescorer: Regressor, selector: Regressor, examples: Examples, epochs: int, bfloat16: bool) -> None:
     """The selector learns the gain that the re-scorer expects, which is far less noisy than the gain on one target."""
-    epochs = model.rescorer_settings.rescorer_epochs
 
     def log_p(rows: Tensor) -> Tensor:
         with torch.autocast(rows.device.type, torch.bfloat16, enabled=bfloat16):
-            return corrected(examples.log_p[rows], model.rescorer(examples.features[rows]))
+            return corrected(examples.log_p[rows], rescorer(examples.features[rows]))
 
     _fit(
-        model.rescorer,
+        rescorer,
         examples.features,
         lambda rows: torch.nn.functional.nll_loss(log_p(rows), examples.labels[rows]),
         epochs,
@@ -72,9 +70,9 @@ def fit_rescorer(model: DSFramePlus, examples: Examples, bfloat16: bool) -> None
         gains = torch.cat([expected_gain(log_p(rows)) for rows in every.split(BATCH)])
         gains /= gains.std(correction=0) + 1e-9
     _fit(
-        model.selector,
+        selector,
         examples.signals,
-        lambda rows: (model.selector(examples.signals[rows]) - gains[rows]).square().mean(),
+        lambda rows: (selector(examples.signals[rows]) - gains[rows]).square().mean(),
         epochs,
     )
 

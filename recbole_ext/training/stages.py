@@ -53,9 +53,10 @@ def fit(evaluator: Evaluator, folder: Path | None, on_epoch: EpochCallback | Non
     config, dataset, model = evaluator.config, evaluator.dataset, evaluator.model
     if evaluator.valid_is_sample:
         log.info("Validation uses a fixed sample of %s cases; valid_users=0 uses all.", f"{len(evaluator.valid):,}")
-    progress = _trainer(config, dataset, model, folder, "train").train(evaluator, on_epoch=on_epoch)
+    trainer = _trainer(config, dataset, model, folder, "train")
+    progress = trainer.train(evaluator, on_epoch=on_epoch)
     if isinstance(model, DSFramePlus):
-        _fit_slow_system(evaluator, progress.best_epoch, folder)
+        _fit_slow_system(evaluator, trainer, folder)
     if isinstance(model, RoutedRecommender):
         _calibrate(evaluator)
         if len(evaluator.valid) and model.routing.budget == "auto":
@@ -84,27 +85,36 @@ def _trainer(config: Any, dataset: EventDataset, model: Any, folder: Path | None
     return ExtTrainer(config, dataset, model, folder and folder / CHECKPOINTS[stage])
 
 
-def _fit_slow_system(evaluator: Evaluator, epochs: int, folder: Path | None) -> None:
-    config, dataset, model = evaluator.config, evaluator.dataset, evaluator.model
-    earlier = dataset.with_events(dataset.events.hold_out(model.rescorer_settings.holdout_share))
-    if not len(earlier.events.targets(TRAIN)):
-        raise UserError(
-            "DSFramePlus needs users with at least three training events, to fit its slow system on the latest."
-        )
-    log.info("Training a stand-in without each user's latest training events, to fit the slow system on those.")
-    stand_in = build_model(config, earlier)
-    trainer = _trainer(config, earlier, stand_in, folder, "stand-in")
-    trainer.train(None, epochs)
-    stand_in.gather_evidence(earlier.events)
-    examples = collect_examples(
-        Ranker(stand_in, earlier), earlier.events.cases(VALID, config["device"]), evaluator.policy.mask_seen
-    )
-    seed_all(config["seed"], 0)
-    fit_rescorer(model, examples, trainer.bfloat16)
+def _fit_slow_system(evaluator: Evaluator, trainer: ExtTrainer, folder: Path | None) -> None:
+    config, model, cases = evaluator.config, evaluator.model, evaluator.valid
+    model.gather_evidence(evaluator.dataset.events)
+    if model.fitted_on_validation:
+        halves = [cases[np.asarray(cases.histories.users) % 2 == half] for half in (0, 1)]
+        if not all(halves):
+            raise UserError("fit_slow_on=validation needs more validation cases than this split has.")
+        lessons = [(*each, evaluator.ranker) for each in zip(model.rescorer, model.selector, halves, strict=True)]
+    else:
+        ranker = _stand_in(evaluator, trainer.progress.best_epoch, folder)
+        lessons = [(model.rescorer, model.selector, ranker.dataset.events.cases(VALID, config["device"]), ranker)]
+    for rescorer, selector, unseen, ranker in lessons:
+        examples = collect_examples(ranker, unseen, evaluator.policy.mask_seen)
+        seed_all(config["seed"], 0)
+        fit_rescorer(rescorer, selector, examples, model.rescorer_settings.rescorer_epochs, trainer.bfloat16)
     for weight in (*model.rescorer.parameters(), *model.selector.parameters()) if world_size() > 1 else ():
         distributed.broadcast(weight, 0)
-    model.gather_evidence(dataset.events)
     model.slow_ready = True
+
+
+def _stand_in(evaluator: Evaluator, epochs: int, folder: Path | None) -> Ranker:
+    config, dataset = evaluator.config, evaluator.dataset
+    earlier = dataset.with_events(dataset.events.hold_out(evaluator.model.rescorer_settings.holdout_share))
+    if not len(earlier.events.targets(TRAIN)):
+        raise UserError("DSFramePlus needs users with three training events, to fit its slow system on the latest.")
+    log.info("Training a stand-in without each user's latest training events, to fit the slow system on those.")
+    model = build_model(config, earlier)
+    _trainer(config, earlier, model, folder, "stand-in").train(None, epochs)
+    model.gather_evidence(earlier.events)
+    return Ranker(model, earlier)
 
 
 def _calibrate(evaluator: Evaluator) -> None:
