@@ -22,7 +22,6 @@ ON_BEAUTY: dict[str, dict[str, Any]] = {
     "FastSASRec, exact softmax": {"model": "FastSASRec", "softmax_negatives": 0},
     "FastSASRec, float32": {"model": "FastSASRec", "precision": "float32"},
     **{name: {"model": name} for name in ("DSFrameSASRec", "DDSRec", "DSFramePlus", "ReaRecERL", "ReaRecPRL", "TEDDY")},
-    "RecBole's SASRec class, in our runner": {"model": "SASRec", "train_batch_size": 256},
 }
 RATES = ["Targets a second", "To stock", "Peak GB"]
 
@@ -85,6 +84,14 @@ class Benchmark:
         yield self.rate("Stock BERT4Rec", stock, stock)
         for name in ("FastBERT4Rec", "DSFrameBERT4Rec"):
             yield self.rate(name, self.probe("ours.train", model=name, **self.beauty), stock)
+
+    def recbole_class(self) -> Rows:
+        yield ["RecBole's SASRec class on amazon-beauty", *RATES]
+        yield self.rate("Stock", self.stock, self.stock)
+        lean = self.probe("stock.train", model="SASRec", debugging=False, **self.beauty)
+        yield self.rate("Stock, with torch's anomaly detection turned off", lean, self.stock)
+        ours = self.probe("ours.train", model="SASRec", train_batch_size=256, **self.beauty)
+        yield self.rate("`--model=SASRec`", ours, self.stock)
 
     def long_histories(self) -> Rows:
         yield ["Training on ml-100k", *RATES]
@@ -169,7 +176,7 @@ class Benchmark:
         yield self.command(label, model="FastSASRec", dataset="10x", epochs=1)
 
 
-SECTIONS = ("training", "long_histories", "stages", "sprint", "commands", "scale", "large_run")
+SECTIONS = ("training", "recbole_class", "long_histories", "stages", "sprint", "commands", "scale", "large_run")
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import sys
 import time
 from typing import Any
 
+import torch
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.model.sequential_recommender import BERT4Rec, SASRec
@@ -23,8 +24,9 @@ SETTINGS = {
 }
 
 
-def train(model: str, validate: bool = False, **options: Any) -> dict[str, float]:
+def train(model: str, validate: bool = False, debugging: bool = True, **options: Any) -> dict[str, float]:
     del sys.argv[1:]  # Config reads it
+    torch.set_anomaly_enabled(debugging)  # importing RecBole's sequential models turns it on
     model_class = {"SASRec": SASRec, "BERT4Rec": BERT4Rec}[model]
     began = time.perf_counter()
     config = Config(model_class, config_dict=SETTINGS | options)

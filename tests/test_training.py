@@ -92,3 +92,10 @@ def test_default_settings_learn_from_small_data(data_path):
     evaluator = build("FastSASRec", SMALL, dataset="toy", data_path=str(data_path), epochs=12)
     ExtTrainer(evaluator.config, evaluator.dataset, evaluator.model).train(evaluator)
     assert evaluator.validate()["hit@5"] > 0.7
+
+
+def test_the_anomaly_detection_that_recbole_turns_on_is_turned_off(toy):
+    evaluator = build("SASRec", toy)
+    torch.set_anomaly_enabled(True)
+    ExtTrainer(evaluator.config, evaluator.dataset, evaluator.model)
+    assert not torch.is_anomaly_enabled()

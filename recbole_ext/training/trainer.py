@@ -62,6 +62,8 @@ class ExtTrainer(Trainer):
 
     def __init__(self, config: Any, dataset: EventDataset, model: Any, checkpoint: Path | None = None) -> None:
         keep_freed_memory()
+        # Importing any of RecBole's sequential models turns on this debugging aid, which slows every step.
+        torch.set_anomaly_enabled(False)
         self.packed = model.settings(PackedTrainingSettings) if isinstance(model, PackedRecommender) else None
         # RecBole's would make ./log_tensorboard and ./saved, and would collect whole matrices of scores.
         unwanted: dict[str, Any] = dict.fromkeys(
@@ -145,8 +147,6 @@ class ExtTrainer(Trainer):
 
     def train_epoch(self, epoch: int) -> dict[str, Any]:
         began = time.perf_counter()
-        # Importing any of RecBole's sequential models turns on this debugging aid, which slows every step.
-        torch.set_anomaly_enabled(False)
         seed_all(self.config["seed"], epoch)
         if self.packed:
             self.model.epoch = epoch
