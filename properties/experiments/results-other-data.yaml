@@ -3,6 +3,7 @@ title: Our models on ml-100k and yelp
 datasets: [ml-100k, yelp]
 seeds: [1]
 columns: [NDCG@10, Hit@10, CategoryEntropy@10, slow_rate]
+settings: {stopping_step: 1}  # half the default patience, to save time
 entries:
   - FastSASRec
   - DSFrameSASRec

@@ -3,7 +3,7 @@ title: Windows on long histories
 datasets: [ml-100k]
 seeds: [1]
 columns: [NDCG@10, Hit@10]
-settings: {epochs: 15}
+settings: {epochs: 15, stopping_step: 1}
 entries:
   - {label: Sliding rows, model: FastSASRec, settings: {window_overlap: 0.98}}
   - {label: Overlapping windows, model: FastSASRec}

@@ -28,7 +28,7 @@ weight_decay: 0.01            # AdamW's
 train_batch_size: 2048        # targets in a batch; left at this default, it shrinks so that small data has 32 batches
 epochs: 200                   # at most
 eval_step: 3                  # epochs between validations; the last epoch is always validated
-stopping_step: 1              # stop when more validations than this bring no new best
+stopping_step: 3              # stop when more validations than this bring no new best
 weight_average: 0.997         # decay of the moving average of the weights, which is what is evaluated; 0 is off
 window_overlap: 0.5           # share of a window that is context only, in a history longer than MAX_ITEM_LIST_LENGTH
 sparse_table: auto            # update only the rows of the item table that a batch read; auto: from 30,000 items on a CPU
