@@ -19,7 +19,7 @@ from recbole.trainer import Trainer
 from recbole.trainer import trainer as recbole_trainer
 from torch import Tensor
 
-from recbole_ext.allocator import keep_freed_memory
+from recbole_ext.allocator import bound_kernel_caches, keep_freed_memory
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import TRAIN
 from recbole_ext.data.loader import PackedLoader, recbole_loader
@@ -72,6 +72,8 @@ class ExtTrainer(Trainer):
         config["checkpoint_dir"] = ""
         with mock.patch.multiple(recbole_trainer, **unwanted):
             super().__init__(config, model)
+        if self.packed and self.bfloat16:
+            bound_kernel_caches()
         self.checkpoint, self.progress = checkpoint, Progress()
         self.best: dict[str, Any] | None = None
         self.updater = Updater(
