@@ -14,7 +14,7 @@ from recbole_ext.errors import UserError
 from recbole_ext.evaluation import metrics as _metrics  # noqa: F401  (registers ours beside RecBole's)
 from recbole_ext.models.base import PackedRecommender
 from recbole_ext.models.registry import load_class
-from recbole_ext.nn.pooling import rank
+from recbole_ext.nn.processes import rank
 from recbole_ext.settings.resolve import Settings
 
 

@@ -11,8 +11,8 @@ from recbole.model.sequential_recommender.sasrec import SASRec
 from recbole.trainer import Trainer
 from support import EVERY_TARGET, NO_DROPOUT, SMALL, build, walks, write_dataset
 
+from recbole_ext.data.batches import PackedLoader
 from recbole_ext.data.events import TRAIN
-from recbole_ext.data.loader import PackedLoader
 from recbole_ext.models.registry import load_class
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.packing import pack

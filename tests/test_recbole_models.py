@@ -7,8 +7,8 @@ import torch
 from support import build, walks, write_dataset
 
 from recbole_ext import Recommender, UserError, evaluate, train
+from recbole_ext.data.batches import recbole_loader
 from recbole_ext.data.events import TEST, TRAIN
-from recbole_ext.data.loader import recbole_loader
 from recbole_ext.models import stock
 from recbole_ext.settings.catalog import known_models
 

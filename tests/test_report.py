@@ -13,7 +13,7 @@ from recbole_ext import train
 from recbole_ext.experiments.report import page
 from recbole_ext.experiments.report.comparison import write_comparison_report
 from recbole_ext.experiments.scores import score
-from recbole_ext.experiments.tables import Section
+from recbole_ext.experiments.section import Section
 
 LABEL = r"_<script>alert(1)</script> $\oops{$ 日本"
 # The report allows no script, so a page around it does the looking.

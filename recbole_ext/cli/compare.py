@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import argparse
 
-from recbole_ext.cli.train import given
+from recbole_ext.cli.shared import add_options, given
 from recbole_ext.errors import UserError
 
 TAKES_SETTINGS = True
@@ -28,10 +28,7 @@ OPTIONS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("experiment", nargs="?", metavar="EXPERIMENT", help="a YAML file, or the name of a shipped one")
-    for name, (form, meaning) in OPTIONS.items():
-        parser.add_argument(
-            f"--{name}", metavar=form, help=meaning, action="append" if name == "config_files" else "store"
-        )
+    add_options(parser, OPTIONS)
 
 
 def run(args: argparse.Namespace) -> None:

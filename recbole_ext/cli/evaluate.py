@@ -7,23 +7,10 @@ from __future__ import annotations
 
 import argparse
 
-from recbole_ext.cli.train import given, show
+from recbole_ext.cli.shared import SERVING_OPTIONS, add_serving_arguments, given, show
 from recbole_ext.experiments.run import evaluate
 
 TAKES_SETTINGS = True
-SERVING_OPTIONS = {
-    "routing": "learned, fast, slow, random, or (in evaluation only) oracle",
-    "budget": "share of requests for the slow system, 0 to 1",
-    "diversity": "strength of category-aware selection, 0 to 1",
-    "mask_seen": "leave out the history's items: True, False or auto",
-    "model": "a model of your own must be named again, as file.py:Class",
-}
-
-
-def add_serving_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="a finished run's folder")
-    for name, meaning in SERVING_OPTIONS.items():
-        parser.add_argument(f"--{name}", help=meaning)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,10 +8,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.cli.evaluate import SERVING_OPTIONS, add_serving_arguments
-from recbole_ext.cli.train import given
+from recbole_ext.cli.shared import SERVING_OPTIONS, add_serving_arguments, given
 from recbole_ext.errors import UserError
-from recbole_ext.experiments.folder import logging_to_terminal
+from recbole_ext.experiments.logs import logging_to_terminal
 from recbole_ext.settings.keys import MACHINE, SERVING
 from recbole_ext.settings.resolve import only
 

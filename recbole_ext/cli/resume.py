@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from recbole_ext.cli.train import given, show
+from recbole_ext.cli.shared import given, show
 from recbole_ext.experiments.run import resume
 
 TAKES_SETTINGS = True

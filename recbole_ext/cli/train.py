@@ -8,10 +8,8 @@ Any setting can be given as --key=value, as in --epochs=20 or --seed=1; docs/set
 from __future__ import annotations
 
 import argparse
-import os
-from typing import Any
 
-from recbole_ext.experiments.folder import Run
+from recbole_ext.cli.shared import given, show
 from recbole_ext.experiments.run import train
 
 TAKES_SETTINGS = True
@@ -32,16 +30,3 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     show(train(**given(args, "model", "dataset", "data_path", "config_files", "output_dir", "refit")))
-
-
-def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """The settings on the command line, with those of the named options that were given."""
-    return args.settings | {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-
-
-def show(finished: Run) -> None:
-    """Print a run's results and, last, its folder. Under torchrun, the first process does."""
-    from recbole_ext.experiments.summary import summarise
-
-    if os.environ.get("RANK", "0") == "0":
-        print(f"{summarise(finished)}\n\n{finished.path}")

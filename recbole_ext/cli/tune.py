@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import argparse
 
-from recbole_ext.cli.train import given
+from recbole_ext.cli.shared import add_options, given
 from recbole_ext.experiments.tune import tune
 
 TAKES_SETTINGS = True
@@ -29,10 +29,7 @@ OPTIONS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    for name, (form, meaning) in OPTIONS.items():
-        parser.add_argument(
-            f"--{name}", metavar=form, help=meaning, action="append" if name == "config_files" else "store"
-        )
+    add_options(parser, OPTIONS)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -18,7 +18,7 @@ from recbole_ext.evaluation.pipeline import Policy, Ranker, Ranking
 from recbole_ext.evaluation.sampling import draw_negatives
 from recbole_ext.models.routed import RoutedRecommender
 from recbole_ext.nn.histories import Histories
-from recbole_ext.nn.pooling import rank, world_size
+from recbole_ext.nn.processes import rank, world_size
 from recbole_ext.settings.checks import CATEGORY_METRICS
 
 # `valid_users: auto` samples the validation cases once they need more scores than this, down to at least MIN_SAMPLE.

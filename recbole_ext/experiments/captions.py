@@ -16,7 +16,7 @@ _TRAINING = ("recipe", "MAX_ITEM_LIST_LENGTH", "clip_grad_norm", "eval_step", "v
 
 def entry_notes(entries: list[Entry]) -> list[str]:
     """Sentences on the recipes, seeds and controls of one dataset's entries."""
-    recipes = _labels_by({entry.label: _recipe(entry.settings) for entry in entries})
+    recipes = _labels_by({entry.label: entry.settings.recipe for entry in entries})
     seeds = _labels_by({entry.label: ", ".join(map(str, entry.jobs)) for entry in entries})
     notes = [
         f"Recipes differ: {_listing(recipes)}." if len(recipes) > 1 else f"Recipe: {next(iter(recipes))}.",
@@ -31,10 +31,6 @@ def entry_notes(entries: list[Entry]) -> list[str]:
     selected = [entry for entry in entries if entry.settings.values["diversity"]]
     strengths = _labels_by({entry.label: f"diversity={entry.settings.values['diversity']:g}" for entry in selected})
     return notes + ([f"Lists are selected with {_listing(strengths)}."] if selected else [])
-
-
-def _recipe(settings: Settings) -> str:
-    return settings.values["recipe"] if settings.model.packed else "recbole"
 
 
 def _labels_by(properties: dict[str, str]) -> dict[str, list[str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +12,13 @@ from pydantic import PositiveInt
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.experiments.captions import entry_notes
 from recbole_ext.experiments.experiment import find_yaml, read_experiment
-from recbole_ext.experiments.folder import FINGERPRINT, logging_to_terminal
+from recbole_ext.experiments.folder import FINGERPRINT
 from recbole_ext.experiments.identity import data_files, digest
+from recbole_ext.experiments.logs import logging_to_terminal
 from recbole_ext.experiments.plan import Entry, layered, plan
 from recbole_ext.experiments.pool import Pool
 from recbole_ext.experiments.preflight import preflight
+from recbole_ext.experiments.report import expendable
 from recbole_ext.files import safe_name, write_text
 from recbole_ext.settings.checks import CATEGORY_METRICS
 from recbole_ext.settings.resolve import MERGED, ConfigFiles, config_paths
@@ -25,9 +26,8 @@ from recbole_ext.settings.values import COMMON_TYPES, read_yaml, typed
 
 if TYPE_CHECKING:  # pandas and scipy are imported only once the experiment is known to be sound
     from recbole_ext.experiments.scores import Row
-    from recbole_ext.experiments.tables import Section
+    from recbole_ext.experiments.section import Section
 
-log = logging.getLogger(__name__)
 HOME = Path("runs", "compare")
 
 
@@ -131,7 +131,7 @@ def _failures(entries: list[Entry], pool: Pool) -> list[str]:
 
 def _section(entries: list[Entry], pool: Pool, columns: list[str]) -> Section:
     from recbole_ext.experiments.scores import score
-    from recbole_ext.experiments.tables import Section
+    from recbole_ext.experiments.section import Section
 
     dataset = entries[0].dataset
     runs = {
@@ -164,9 +164,7 @@ def _write(comparison: Comparison, report: bool) -> None:
     if before != [path.read_bytes() for path in compared]:
         page.unlink(missing_ok=True)
     if report and not page.exists():
-        try:
+        with expendable():
             from recbole_ext.experiments.report.comparison import write_comparison_report
 
             write_comparison_report(comparison.path, comparison.title, comparison.sections)
-        except Exception as error:  # the results are already safe
-            log.warning("report.html could not be drawn: %s: %s", type(error).__name__, error)

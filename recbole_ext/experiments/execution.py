@@ -15,9 +15,10 @@ from recbole_ext.config import ExtConfig
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.evaluation.evaluator import Evaluator
 from recbole_ext.experiments.folder import CURVES, METRICS, Run
+from recbole_ext.experiments.report import expendable
 from recbole_ext.experiments.results import Results, measure
 from recbole_ext.files import write_json
-from recbole_ext.nn.pooling import rank, world_size
+from recbole_ext.nn.processes import rank, world_size
 from recbole_ext.settings.resolve import Settings
 from recbole_ext.training import saved, stages
 from recbole_ext.training.limits import check_size
@@ -125,9 +126,7 @@ def _finish(run: Run, results: Results) -> None:
     for checkpoint in run.checkpoints:
         checkpoint.unlink()
     if results.evaluator.config["report"]:
-        try:
+        with expendable():
             from recbole_ext.experiments.report.run import write_run_report
 
             write_run_report(run)
-        except Exception as error:  # the results are already safe
-            log.warning("report.html could not be drawn: %s: %s", type(error).__name__, error)

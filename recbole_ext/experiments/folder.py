@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-import logging
 import secrets
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from recbole_ext.errors import UserError
+from recbole_ext.experiments.logs import logging_to_file
 from recbole_ext.files import safe_name, write_json, write_text
 from recbole_ext.settings.resolve import Settings
 from recbole_ext.settings.values import read_yaml, to_yaml
@@ -110,41 +109,5 @@ class Run:
             for leftover in self.path.glob(".*.part"):  # from a process that was killed while it wrote
                 if leftover.name[1:].startswith((*_OUTPUTS, METRICS, FINGERPRINT, "checkpoint")):
                     leftover.unlink()
-            handler = _LogFile(self.path / LOG, encoding="utf-8")
-            handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-            stack.enter_context(_handling(handler))
+            stack.enter_context(logging_to_file(self.path / LOG))
             yield
-
-
-class _LogFile(logging.FileHandler):
-    """On a full disk the log falls silent, and the write that matters gives the one message."""
-
-    def handleError(self, record: logging.LogRecord) -> None:
-        if not isinstance(sys.exc_info()[1], OSError):
-            super().handleError(record)
-
-    def close(self) -> None:
-        with suppress(OSError):
-            super().close()
-
-
-@contextmanager
-def logging_to_terminal(level: str | None = None) -> Iterator[None]:
-    """Show the log on standard error, unless the program that calls us has set up logging itself."""
-    logger = logging.getLogger("recbole_ext")
-    logger.setLevel(logging.INFO)
-    handler = logging.NullHandler() if logger.hasHandlers() else logging.StreamHandler(sys.stderr)
-    handler.setLevel(getattr(logging, (level or "INFO").upper(), logging.INFO))
-    with _handling(handler):
-        yield
-
-
-@contextmanager
-def _handling(handler: logging.Handler) -> Iterator[None]:
-    logger = logging.getLogger("recbole_ext")
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        handler.close()

@@ -8,8 +8,8 @@ from dataclasses import astuple, fields
 from pathlib import Path
 
 from recbole_ext.experiments.scores import Row
+from recbole_ext.experiments.section import METHOD, Section
 from recbole_ext.experiments.table import for_terminal, grid
-from recbole_ext.experiments.tables import METHOD, Section
 from recbole_ext.files import spreadsheet_text, write_csv
 
 CSV_COLUMNS = [field.name for field in fields(Row) if field.name not in ("gain_low", "gain_high")]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from recbole_ext.data.events import TEST, VALID, Cases
+from recbole_ext.data.events import TEST, TRAIN, VALID, Cases
 from recbole_ext.evaluation import routing
 from recbole_ext.evaluation.collector import rank_metric
 from recbole_ext.evaluation.evaluator import Evaluator, Query
@@ -92,11 +92,11 @@ def measure(evaluator: Evaluator) -> Results:
         "model": config["model"],
         "dataset": config["dataset"],
         "seed": config["seed"],
-        "recipe": config["recipe"] if config.settings.model.packed else "recbole",
+        "recipe": config.settings.recipe,
         "data": {
             "users": dataset.user_num - 1,
             "items": dataset.item_num - 1,
-            "interactions": int((dataset.events.phases >= 0).sum()),
+            "interactions": int((dataset.events.phases >= TRAIN).sum()),
             "categories": dataset.catalogue.n_categories,
             "category_column": dataset.catalogue.category_column,
             "hash": dataset.fingerprint,

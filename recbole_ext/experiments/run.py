@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from recbole_ext.errors import UserError
-from recbole_ext.experiments.folder import Run, logging_to_terminal
+from recbole_ext.experiments.folder import Run
+from recbole_ext.experiments.logs import logging_to_terminal
 from recbole_ext.settings.catalog import RECBOLE
 from recbole_ext.settings.keys import MACHINE, MEASURING, SERVING
-from recbole_ext.settings.resolve import ConfigFiles, Settings, only, resolve, resolve_saved
+from recbole_ext.settings.resolve import ConfigFiles, Settings, only, resolve_call, resolve_saved
 
 
 def train(
     model: str | None = None, dataset: str | None = None, config_files: ConfigFiles = None, **options: Any
 ) -> Run:
     """Train and test a model. `options` are any settings; they overrule the config files."""
-    named = {key: value for key, value in (("model", model), ("dataset", dataset)) if value is not None}
-    settings = resolve(named | options, config_files)
+    settings = resolve_call(model, dataset, config_files, options)
     run = Run.new(settings)
     from recbole_ext.experiments import execution
 

@@ -71,7 +71,7 @@ def protocol_notes(metrics: dict[str, Any]) -> list[str]:
 
 
 def group_label(name: str, protocol: dict[str, Any]) -> str:
-    """length/common -> Short histories (≤ 9), and so on."""
+    """length/common -> Short histories (<= 9), and so on."""
     threshold = protocol.get("length_threshold")
     return {
         "length/common": f"Short histories (<= {threshold})",

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 from pydantic import PositiveInt
 
 from recbole_ext.errors import UserError
-from recbole_ext.experiments.folder import logging_to_terminal
+from recbole_ext.experiments.logs import logging_to_terminal
 from recbole_ext.experiments.run import contained
 from recbole_ext.files import safe_name, spreadsheet_text, write_csv, write_text
-from recbole_ext.settings.resolve import ConfigFiles, Settings, resolve
+from recbole_ext.settings.resolve import ConfigFiles, Settings, resolve_call
 from recbole_ext.settings.values import to_yaml, typed
 
 if TYPE_CHECKING:
@@ -62,8 +62,7 @@ def tune(
     `space` is a YAML file or the name of one that ships. A setting among `options` is fixed, and is not searched.
     """
     total, prune = typed("trials", trials, PositiveInt), typed("pruning", pruning, bool)
-    named = {key: value for key, value in (("model", model), ("dataset", dataset)) if value is not None}
-    settings = resolve(named | options, config_files)
+    settings = resolve_call(model, dataset, config_files, options)
     values = settings.values
     if find_spec("optuna") is None:
         raise UserError("tune needs Optuna. In this project's folder, run: pip install -e '.[tune]'")

@@ -17,7 +17,7 @@ from recbole_ext.nn.encoder import Encoding
 from recbole_ext.nn.head import Head, ItemTable
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.packing import Feed, Packed, pack
-from recbole_ext.nn.pooling import batch_mean
+from recbole_ext.nn.processes import batch_mean
 from recbole_ext.nn.softmax import Candidates, Softmax, draw_candidates
 from recbole_ext.settings.catalog import known_models
 from recbole_ext.settings.keys import RunKeys

@@ -10,7 +10,7 @@ from recbole_ext.models.routed import RoutedRecommender
 from recbole_ext.nn.encoder import Encoding
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.packing import Packed
-from recbole_ext.nn.pooling import batch_mean
+from recbole_ext.nn.processes import batch_mean
 from recbole_ext.nn.selector import Selector
 from recbole_ext.nn.slow import SlowSystem
 from recbole_ext.nn.softmax import Softmax

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from recbole_ext.models.base import PackedRecommender
 from recbole_ext.nn.encoder import Encoding, TransformerEncoder
 from recbole_ext.nn.packing import Packed
-from recbole_ext.nn.pooling import batch_mean
+from recbole_ext.nn.processes import batch_mean
 
 
 class FastSASRec(PackedRecommender):

@@ -9,7 +9,7 @@ from torch import Tensor
 from recbole_ext.models.rearec import ReaRec
 from recbole_ext.nn.encoder import Encoding
 from recbole_ext.nn.packing import Packed
-from recbole_ext.nn.pooling import batch_mean
+from recbole_ext.nn.processes import batch_mean
 from recbole_ext.nn.slow import sampled_mean
 from recbole_ext.nn.softmax import Softmax
 from recbole_ext.settings.networks import EnsembleSettings

@@ -15,7 +15,7 @@ from recbole_ext.nn.encoder import Encoding
 from recbole_ext.nn.head import ItemTable
 from recbole_ext.nn.interests import AdaptiveSplit, TrendConvolution, of_queries
 from recbole_ext.nn.packing import Packed
-from recbole_ext.nn.pooling import batch_mean
+from recbole_ext.nn.processes import batch_mean
 from recbole_ext.nn.softmax import Softmax
 from recbole_ext.settings.networks import SplitSettings, TeddySettings
 

@@ -8,7 +8,7 @@ from torch.func import functional_call
 
 from recbole_ext.nn.basics import mlp
 from recbole_ext.nn.head import Head, ItemTable
-from recbole_ext.nn.pooling import batch_mean, pooled
+from recbole_ext.nn.processes import batch_mean, pooled
 from recbole_ext.settings.networks import DDSRecSettings, HeadSettings
 
 

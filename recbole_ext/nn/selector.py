@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from recbole_ext.nn.basics import mlp
-from recbole_ext.nn.pooling import batch_mean, pooled
+from recbole_ext.nn.processes import batch_mean, pooled
 from recbole_ext.settings.networks import SelectorSettings
 
 

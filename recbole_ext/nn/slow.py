@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 from recbole_ext.nn.basics import attention_bias, initialise
 from recbole_ext.nn.packing import Packed
-from recbole_ext.nn.pooling import batch_mean
+from recbole_ext.nn.processes import batch_mean
 from recbole_ext.nn.softmax import Softmax
 from recbole_ext.nn.transformer import Layer
 from recbole_ext.settings.networks import EncoderSettings, SlowSettings

@@ -166,12 +166,6 @@ MACHINE = frozenset(
 SERVING = frozenset({"mask_seen", "diversity", "routing", "budget", "route_threshold"})
 MEASURING = frozenset(
     {"metrics", "topk", "valid_metric", "valid_users", "eval_args", "eval_batch_size", "tail_ratio", "length_threshold"}
-    | {
-        "popularity_share",
-        "category_column",
-        "category_level",
-        "category_counting",
-        "category_metrics",
-        "category_shrink",
-    }
+    | {"category_column", "category_level", "category_counting", "category_metrics", "category_shrink"}
+    | {"popularity_share"}
 )

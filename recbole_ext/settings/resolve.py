@@ -50,6 +50,11 @@ class Settings:
         return shipped if shipped.is_dir() and not any(folder.glob("*.inter")) else folder
 
     @property
+    def recipe(self) -> str:
+        """What tables say of it: a model that is not built on ours follows none of our recipes."""
+        return self.values["recipe"] if self.model.packed else "recbole"
+
+    @property
     def saved_values(self) -> dict[str, Any]:
         """What config.yaml holds: all but the folder, so that the file can repeat the run."""
         return {key: value for key, value in self.values.items() if key != "output_dir"}
@@ -59,6 +64,14 @@ def resolve(options: Mapping[str, Any], config_files: ConfigFiles = None) -> Set
     """Lay `options` over the config files, the dataset's config, the model's properties and RecBole's defaults."""
     layers: list[_Layer] = [(path, read_yaml(path)) for path in config_paths(config_files)]
     return _resolve([*layers, (None, options)], read_dataset_folder=True)
+
+
+def resolve_call(
+    model: str | None, dataset: str | None, config_files: ConfigFiles, options: dict[str, Any]
+) -> Settings:
+    """For the arguments of `train` and `tune`. A model or dataset of None is left to the config files."""
+    named = {key: value for key, value in (("model", model), ("dataset", dataset)) if value is not None}
+    return resolve(named | options, config_files)
 
 
 def resolve_saved(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:

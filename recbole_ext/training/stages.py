@@ -18,13 +18,15 @@ from recbole_ext.evaluation.pipeline import Ranker
 from recbole_ext.evaluation.routing import Paths, path_queries, smallest_sufficient_budget
 from recbole_ext.models.dsframeplus import DSFramePlus
 from recbole_ext.models.routed import RoutedRecommender
-from recbole_ext.nn.pooling import world_size
+from recbole_ext.nn.processes import world_size
 from recbole_ext.training.rescoring import collect_examples, fit_rescorer
 from recbole_ext.training.trainer import EpochCallback, ExtTrainer, Progress, seed_all
 
 log = logging.getLogger(__name__)
 CHECKPOINTS = {"train": "checkpoint.pt", "stand-in": "checkpoint-stand-in.pt", "refit": "checkpoint-refit.pt"}
 MAX_CALIBRATION_SCORES, MIN_CALIBRATION_CASES = 10**9, 10_000
+# The ways in which RecBole's models and users' own refuse data or settings.
+_REFUSALS = (ValueError, KeyError, TypeError, AttributeError, AssertionError, ImportError, OSError, NotImplementedError)
 
 
 def build_model(config: Any, dataset: EventDataset) -> Any:
@@ -33,16 +35,7 @@ def build_model(config: Any, dataset: EventDataset) -> Any:
         return config.model_class(config, dataset.view(TRAIN)).to(config["device"])
     except UserError:
         raise
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        AssertionError,
-        ImportError,
-        OSError,
-        NotImplementedError,
-    ) as error:
+    except _REFUSALS as error:
         raise UserError(
             f"{config['model']} cannot be built on this data with these settings: {type(error).__name__}: {error}"
         ) from error

@@ -20,15 +20,15 @@ from recbole.trainer import trainer as recbole_trainer
 from torch import Tensor
 
 from recbole_ext.allocator import bound_kernel_caches, keep_freed_memory
+from recbole_ext.data.batches import PackedLoader, recbole_loader
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import TRAIN
-from recbole_ext.data.loader import PackedLoader, recbole_loader
 from recbole_ext.errors import UserError
 from recbole_ext.evaluation.evaluator import Evaluator, progress
 from recbole_ext.models import stock
 from recbole_ext.models.base import PackedRecommender
 from recbole_ext.nn.head import ItemTable
-from recbole_ext.nn.pooling import pooled, rank, world_size
+from recbole_ext.nn.processes import pooled, rank, world_size
 from recbole_ext.settings.networks import PackedTrainingSettings
 from recbole_ext.training import checkpoints
 from recbole_ext.training.updates import RowAdamW, Updater

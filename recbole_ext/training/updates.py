@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from recbole_ext.nn.pooling import pooled, world_size
+from recbole_ext.nn.processes import pooled, world_size
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8  # torch's defaults for AdamW
 

@@ -9,7 +9,7 @@ from typing import Any
 from recbole_ext.data.convert import columns
 from recbole_ext.data.convert.account import Summary
 from recbole_ext.data.convert.events import event_columns, read_events
-from recbole_ext.data.convert.items import build_catalogue, describing_columns, read_listing
+from recbole_ext.data.convert.items import describe_items, describing_columns, read_listing
 from recbole_ext.data.convert.options import ConvertOptions, parse_options
 from recbole_ext.data.convert.output import dataset_files, publish, scratch_folder, write_dataset
 from recbole_ext.data.convert.recipes import Recipe, find_recipe
@@ -46,7 +46,7 @@ def convert(file: str | Path, *, name: str, data_path: str | Path, **options: An
 
         events, newest_first = read_events(table, used | in_events, settings, recipe)
         listing = read_listing(items_table, in_listing, events, settings) if items_table else None
-        catalogue = build_catalogue(events, listing, settings, recipe)
+        descriptions = describe_items(events, listing, settings, recipe)
         (users, user_notes), (items, item_notes) = review_ids(events, "user"), review_ids(events, "item")
         time_notes = review_times(events) if "time" in used else []
         summary = Summary(
@@ -56,12 +56,12 @@ def convert(file: str | Path, *, name: str, data_path: str | Path, **options: An
             interactions=events.first(f"SELECT count(*) FROM {events.table}")[0],
             users=users,
             items=items,
-            categories=len(set().union(*catalogue.categories.values())) if catalogue else 0,
-            notes=time_notes + user_notes + item_notes + (catalogue.notes if catalogue else []),
+            categories=len(set().union(*descriptions.categories.values())) if descriptions else 0,
+            notes=time_notes + user_notes + item_notes + (descriptions.notes if descriptions else []),
         )
 
         finished = dataset_files(scratch, "finished")
-        write_dataset(finished, events, newest_first, catalogue)
+        write_dataset(finished, events, newest_first, descriptions)
         _protect(targets, settings)  # another conversion may have finished meanwhile
         publish(finished, targets)
     return summary

@@ -33,7 +33,7 @@ _HTML_TAG = re.compile(r"</?[a-zA-Z][^>]*(>|$)")
 
 
 @dataclass(frozen=True)
-class Catalogue:
+class Descriptions:
     """Every item of the interactions, and no other, with what is known of it."""
 
     items: list[str]
@@ -83,7 +83,7 @@ def read_listing(table: Table, columns: dict[str, int], events: Rows, options: C
     return rows
 
 
-def build_catalogue(events: Rows, listing: Rows | None, options: ConvertOptions, recipe: Recipe) -> Catalogue | None:
+def describe_items(events: Rows, listing: Rows | None, options: ConvertOptions, recipe: Recipe) -> Descriptions | None:
     """What the files say of each item; None when they have neither categories nor titles."""
     sources = [rows for rows in (listing, events) if rows]
     cells, titles = _first_values(sources, "category"), _first_values(sources, "title")
@@ -109,7 +109,7 @@ def build_catalogue(events: Rows, listing: Rows | None, options: ConvertOptions,
         if missing := len(items) - len(categories):
             notes.append(f"No category for {counted(missing, 'item')}.")
     plain_titles = {item: _plain(title, recipe) for item, title in (titles or {}).items()}
-    return Catalogue(items, categories, {item: title for item, title in plain_titles.items() if title}, notes)
+    return Descriptions(items, categories, {item: title for item, title in plain_titles.items() if title}, notes)
 
 
 def _first_values(sources: list[Rows], key: str) -> dict[str, str] | None:

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from recbole_ext.data.convert.events import time_order
-from recbole_ext.data.convert.items import Catalogue
+from recbole_ext.data.convert.items import Descriptions
 from recbole_ext.data.convert.rows import Rows
 from recbole_ext.errors import UserError
 
@@ -32,7 +32,7 @@ def scratch_folder(data_path: Path) -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
-def write_dataset(files: list[Path], events: Rows, newest_first: bool, catalogue: Catalogue | None) -> None:
+def write_dataset(files: list[Path], events: Rows, newest_first: bool, descriptions: Descriptions | None) -> None:
     """Write the files that `dataset_files` names. Interactions go oldest first, with ties in the file's order."""
     item_file, config_file, inter_file = files
     inter_file.parent.mkdir()
@@ -42,15 +42,17 @@ def write_dataset(files: list[Path], events: Rows, newest_first: bool, catalogue
                         ELSE seconds::VARCHAR END AS "timestamp:float"
             FROM {events.table} ORDER BY {time_order(newest_first)}"""
     ).write_csv(str(inter_file), sep="\t", header=True)
-    if catalogue:
+    if descriptions:
         with item_file.open("w", encoding="utf-8", newline="") as out:
             writer = csv.writer(out, delimiter="\t", lineterminator="\n")
             writer.writerow(["item_id:token", "categories:token_seq", "title:token"])
-            for item in catalogue.items:
-                writer.writerow([item, " ".join(catalogue.categories.get(item, ())), catalogue.titles.get(item, "")])
+            for item in descriptions.items:
+                writer.writerow(
+                    [item, " ".join(descriptions.categories.get(item, ())), descriptions.titles.get(item, "")]
+                )
     config = {
-        "category_column": "categories" if catalogue and catalogue.categories else None,
-        "title_column": "title" if catalogue and catalogue.titles else None,
+        "category_column": "categories" if descriptions and descriptions.categories else None,
+        "title_column": "title" if descriptions and descriptions.titles else None,
     }
     heading = "# Written by recbole-ext convert, and read by training. Converting again with --overwrite replaces it.\n"
     config_file.write_text(heading + yaml.safe_dump(config), encoding="utf-8")

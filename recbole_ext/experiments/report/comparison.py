@@ -6,7 +6,7 @@ from pathlib import Path
 
 from recbole_ext.experiments.report import figures
 from recbole_ext.experiments.report.page import Part, data_facts, write_page
-from recbole_ext.experiments.tables import METHOD, Section
+from recbole_ext.experiments.section import METHOD, Section
 from recbole_ext.files import safe_name
 
 

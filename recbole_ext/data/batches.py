@@ -15,7 +15,7 @@ from recbole_ext.data.dataset import EventDataset
 from recbole_ext.errors import UserError
 from recbole_ext.nn.histories import Histories, count_within
 from recbole_ext.nn.packing import Feed, Packed, pack
-from recbole_ext.nn.pooling import rank, world_size
+from recbole_ext.nn.processes import rank, world_size
 
 MIN_BATCHES, MIN_BATCH_SIZE = 32, 64
 AUTOENCODERS = ("MultiDAE", "MultiVAE", "MacridVAE", "CDAE", "ENMF", "DiffRec", "LDiffRec")  # they train on users

@@ -1,4 +1,4 @@
-"""A comparison's tables."""
+"""A comparison's results on one dataset, and the tables that show them."""
 
 from __future__ import annotations
 
