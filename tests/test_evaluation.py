@@ -138,6 +138,23 @@ def test_selection_is_a_reordering_that_ignores_the_scale_of_scores(seed, streng
     assert np.array_equal(order[:, :4], select(scores, items, weights, strength, 4)[:, :4])
 
 
+@given(st.integers(0, 999), st.floats(0.01, 0.99))
+def test_selection_equals_the_documented_rule(seed, strength):
+    rng = np.random.default_rng(seed)
+    member = rng.random((30, 6)) < 0.3
+    member[np.arange(30), rng.integers(6, size=30)] = True
+    weights, scores = member / member.sum(1, keepdims=True), -np.sort(rng.normal(size=30))
+    relevance = np.exp(1.2 * (scores - scores.mean()) / scores.std())
+    chosen = []
+    for place in range(1, 11):
+        crowding = weights @ np.log1p(10 * weights[chosen].sum(0))
+        cost = 0.38 * strength / (1 - strength) * (crowding - np.log(member.sum(1)))
+        merit = relevance / relevance.mean() / np.log2(place + 1) - cost
+        chosen.append(max(set(range(30)) - set(chosen), key=merit.__getitem__))
+    order = select(scores[None], np.arange(30)[None], sp.csr_array(weights), strength, 10)
+    assert order[0, :10].tolist() == sorted(chosen[:5]) + sorted(chosen[5:])
+
+
 def test_entropy_rises_with_the_dial_and_ranks_follow_the_lists(toy):
     evaluator = build("FastSASRec", toy, SMALL)
     cases = evaluator.dataset.events.cases(TEST)
