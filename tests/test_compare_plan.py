@@ -72,6 +72,7 @@ def test_a_runs_name_follows_a_users_code():
         (["FastSASRec", {"model": "DSFrameSASRec", "settings": {"epochs": 3}}], "FastSASRec with epochs=3,"),
         (["Pop", "FastSASRec", "DSFrameSASRec"], "its control is FastSASRec, not the reference"),
         (["FastSASRec", {"model": "TEDDY", "settings": {"recipe": "paper"}}], "tuned for FastSASRec; paper for TEDDY"),
+        ([{"model": "Pop", "label": "a, b"}, "FastSASRec"], 'recbole for "a, b"; tuned for FastSASRec'),
     ],
 )
 def test_notes_on_controls_and_recipes(entries, note):

@@ -23,11 +23,11 @@ def entry_notes(entries: list[Entry]) -> list[str]:
         f"Seeds: {_listing(seeds) if len(seeds) > 1 else next(iter(seeds))}.",
     ]
     controls = _labels_by({entry.label: _control_note(entry, entries) for entry in entries})
-    notes += [f"{', '.join(labels)}: {note}" for note, labels in controls.items() if note]
+    notes += [f"{_names(labels)}: {note}" for note, labels in controls.items() if note]
     if oracles := [entry.label for entry in entries if entry.settings.values.get("routing") == "oracle"]:
-        notes.append(f"{', '.join(oracles)}: the oracle reads the targets, so it is a bound, not a result.")
+        notes.append(f"{_names(oracles)}: the oracle reads the targets, so it is a bound, not a result.")
     if fitted := [entry.label for entry in entries if entry.settings.values.get("fit_slow_on") == "validation"]:
-        notes.append(f"{', '.join(fitted)}: {FITTED_ON_VALIDATION}")
+        notes.append(f"{_names(fitted)}: {FITTED_ON_VALIDATION}")
     selected = [entry for entry in entries if entry.settings.values["diversity"]]
     strengths = _labels_by({entry.label: f"diversity={entry.settings.values['diversity']:g}" for entry in selected})
     return notes + ([f"Lists are selected with {_listing(strengths)}."] if selected else [])
@@ -40,8 +40,12 @@ def _labels_by(properties: dict[str, str]) -> dict[str, list[str]]:
     return labels
 
 
+def _names(labels: list[str]) -> str:
+    return ", ".join(f'"{label}"' if "," in label else label for label in labels)
+
+
 def _listing(labels: dict[str, list[str]]) -> str:
-    return "; ".join(f"{value} for {', '.join(names)}" for value, names in labels.items())
+    return "; ".join(f"{value} for {_names(names)}" for value, names in labels.items())
 
 
 def _control_note(entry: Entry, entries: list[Entry]) -> str:

@@ -61,7 +61,7 @@ def fit(evaluator: Evaluator, folder: Path | None, on_epoch: EpochCallback | Non
 def refit(evaluator: Evaluator, epochs: int, folder: Path) -> Any:
     """A new model, trained on every event for the chosen number of epochs."""
     config, chosen = evaluator.config, evaluator.model
-    log.info("Refitting on every event for %d epochs.", epochs)
+    log.info("Refitting on every event, up to epoch %d.", epochs)
     dataset = evaluator.dataset.with_events(evaluator.dataset.events.all_for_training())
     model = build_model(config, dataset)
     _trainer(config, dataset, model, folder, "refit").train(None, epochs)
