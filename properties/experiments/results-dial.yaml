@@ -1,7 +1,7 @@
 # The diversity dial, for docs/results.md.
 title: The diversity dial
 datasets: [amazon-beauty]
-seeds: [1]
+seeds: [1, 2, 3]
 columns: [NDCG@10, CategoryEntropy@10, CategoryCoverage@10]
 settings: {stopping_step: 1}  # half the default patience, to save time
 entries:
