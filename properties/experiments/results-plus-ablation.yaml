@@ -6,7 +6,7 @@ columns: [NDCG@10, Hit@10]
 settings: {stopping_step: 1}  # half the default patience, to save time
 entries:
   - {label: Fast path, evaluate: Automatic budget, settings: {budget: 0}}
-  - {label: No transitions, model: DSFramePlus, settings: {budget: 1, evidence: [categories, repeats]}}
+  - {label: No transition tables, model: DSFramePlus, settings: {budget: 1, evidence: [categories, repeats]}}
   - {label: No categories, model: DSFramePlus, settings: {budget: 1, evidence: [transitions, similarity, repeats]}}
   - {label: All evidence, evaluate: Automatic budget, settings: {budget: 1}}
   - {label: Fitted on validation, model: DSFramePlus, settings: {budget: 1, fit_slow_on: validation}}
