@@ -13,10 +13,10 @@ from benchmarks.timing import Metered, seconds
 from recbole_ext.data.events import TEST
 from recbole_ext.evaluation.evaluator import Evaluator, Query
 from recbole_ext.evaluation.groups import group_cases
-from recbole_ext.experiments.execution import load_dataset, prepare
-from recbole_ext.recommender import Recommender
+from recbole_ext.runs.execution import load_dataset, prepare
+from recbole_ext.serving.recommender import Recommender
 from recbole_ext.settings.resolve import resolve
-from recbole_ext.training import checkpoints
+from recbole_ext.storage import checkpoints
 from recbole_ext.training.stages import build_model
 from recbole_ext.training.trainer import ExtTrainer
 

@@ -4,23 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from recbole_ext.data.convert.api import convert
+    from recbole_ext.comparison.api import compare
+    from recbole_ext.conversion.api import convert
     from recbole_ext.errors import UserError
-    from recbole_ext.experiments.compare import compare
-    from recbole_ext.experiments.run import evaluate, resume, train
-    from recbole_ext.experiments.tune import tune
-    from recbole_ext.recommender import Recommender
+    from recbole_ext.runs.api import evaluate, resume, train
+    from recbole_ext.serving.recommender import Recommender
+    from recbole_ext.tuning.api import tune
 
 __version__ = "0.1.0"
 __all__ = ["Recommender", "UserError", "compare", "convert", "evaluate", "resume", "train", "tune"]
 
 _MODULES = {
-    "Recommender": "recommender",
+    "Recommender": "serving.recommender",
     "UserError": "errors",
-    "compare": "experiments.compare",
-    "convert": "data.convert.api",
-    "tune": "experiments.tune",
-} | dict.fromkeys(("train", "resume", "evaluate"), "experiments.run")
+    "compare": "comparison.api",
+    "convert": "conversion.api",
+    "tune": "tuning.api",
+} | dict.fromkeys(("train", "resume", "evaluate"), "runs.api")
 
 
 def __getattr__(name: str) -> Any:

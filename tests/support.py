@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recbole_ext.experiments.execution import prepare
+from recbole_ext.runs.execution import prepare
 from recbole_ext.settings.resolve import resolve
 
 SMALL = {"hidden_size": 16, "inner_size": 32, "precision": "float32"}

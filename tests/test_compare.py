@@ -12,8 +12,8 @@ from scipy import stats
 
 from recbole_ext import UserError, compare, train
 from recbole_ext.cli import main
-from recbole_ext.experiments import execution
-from recbole_ext.experiments.scores import score
+from recbole_ext.comparison.gains import score
+from recbole_ext.runs import execution
 from recbole_ext.settings.values import to_yaml
 
 LABEL = r"=<b>a|b</b> $x_1$ & 5% \input{f} [l](u)"

@@ -7,10 +7,10 @@ import pytest
 from support import walks, write_dataset
 
 from recbole_ext import UserError, compare
-from recbole_ext.experiments.captions import entry_notes
-from recbole_ext.experiments.experiment import read_experiment
-from recbole_ext.experiments.plan import plan
-from recbole_ext.settings.catalog import PROPERTIES
+from recbole_ext.comparison.captions import entry_notes
+from recbole_ext.comparison.experiment import read_experiment
+from recbole_ext.comparison.plan import plan
+from recbole_ext.settings.model_entries import PROPERTIES
 from recbole_ext.settings.values import to_yaml
 
 

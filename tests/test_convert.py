@@ -18,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recbole_ext.cli import convert as command
-from recbole_ext.data.convert.api import convert
+from recbole_ext.conversion.api import convert
 from recbole_ext.errors import UserError
 
 HEADER = ("user_id", "item_id", "timestamp")

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from recbole_ext.data.convert.api import convert
+from recbole_ext.conversion.api import convert
 
 
 def json_lines(*records):

@@ -4,7 +4,7 @@ from support import write_dataset
 
 from recbole_ext import UserError
 from recbole_ext.data.events import TEST, TRAIN
-from recbole_ext.experiments.execution import load_dataset
+from recbole_ext.runs.execution import load_dataset
 from recbole_ext.settings.resolve import resolve
 
 HEADER = "user_id:token\titem_id:token\ttimestamp:float\n"

@@ -15,9 +15,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from recbole_ext.data import download
-from recbole_ext.data.convert.options import parse_options
-from recbole_ext.data.download import DatasetUnavailable, Source, fetch_dataset
+from recbole_ext.conversion import download
+from recbole_ext.conversion.download import DatasetUnavailable, Source, fetch_dataset
+from recbole_ext.conversion.options import parse_options
 
 CONFIGS = {
     file.name.removesuffix(".yaml"): yaml.safe_load(file.read_text("utf-8"))

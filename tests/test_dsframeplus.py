@@ -10,9 +10,9 @@ from recbole_ext import train
 from recbole_ext.data.events import TEST, TRAIN, VALID
 from recbole_ext.evaluation.evaluator import Query
 from recbole_ext.evaluation.routing import Paths, path_queries
-from recbole_ext.experiments.summary import summarise
 from recbole_ext.nn.rescorer import above_the_rest
 from recbole_ext.nn.transitions import strongest
+from recbole_ext.runs.wording import summarise
 from recbole_ext.training import stages
 
 QUICK = SMALL | {"epochs": 2, "train_batch_size": 256, "rescorer_epochs": 1, "rescore_candidates": 30}

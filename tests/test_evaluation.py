@@ -13,11 +13,11 @@ from support import SMALL, build, walks, write_dataset
 
 from recbole_ext import UserError, train
 from recbole_ext.data.events import TEST
-from recbole_ext.evaluation.diversity import select
 from recbole_ext.evaluation.evaluator import Query
 from recbole_ext.evaluation.groups import elbow, group_cases
 from recbole_ext.evaluation.metrics import category_coverage, category_entropy
 from recbole_ext.evaluation.sampling import draw_negatives
+from recbole_ext.ranking.diversity import select
 
 # Item 1 is in category a, item 2 in a and b, item 3 in c, item 4 in none; category d is never listed.
 WEIGHTS = sp.csr_array([[0, 0, 0, 0], [1, 0, 0, 0], [0.5, 0.5, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0]])

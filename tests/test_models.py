@@ -16,7 +16,7 @@ from recbole_ext.data.events import TRAIN
 from recbole_ext.models.registry import load_class
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.packing import pack
-from recbole_ext.settings.catalog import find_model, known_models
+from recbole_ext.settings.model_entries import find_model, known_models
 from recbole_ext.training import stages
 from recbole_ext.training.trainer import ExtTrainer
 

@@ -10,7 +10,7 @@ from recbole_ext import Recommender, UserError, evaluate, train
 from recbole_ext.data.batches import recbole_loader
 from recbole_ext.data.events import TEST, TRAIN
 from recbole_ext.models import stock
-from recbole_ext.settings.catalog import known_models
+from recbole_ext.settings.model_entries import known_models
 
 FEATURES = {"selected_features": ["categories"]}
 NO_DROPOUT = dict.fromkeys(("dropout_prob", "hidden_dropout_prob", "attn_dropout_prob", "sess_dropout"), 0.0)

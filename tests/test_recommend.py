@@ -15,8 +15,8 @@ from support import SMALL, walks, write_dataset
 
 from recbole_ext import Recommender, UserError, convert, evaluate, train
 from recbole_ext.cli import main
-from recbole_ext.data.requests import read_histories, read_item_ids
-from recbole_ext.settings.catalog import known_models
+from recbole_ext.conversion.requests import read_histories, read_item_ids
+from recbole_ext.settings.model_entries import known_models
 
 OURS = [name for name, entry in known_models().items() if entry.origin == "ours"]
 WALKS = walks(40, 30)  # some users have the same history, and must get the same route

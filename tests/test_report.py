@@ -10,10 +10,10 @@ import pytest
 from support import SMALL
 
 from recbole_ext import train
-from recbole_ext.experiments.report import page
-from recbole_ext.experiments.report.comparison import write_comparison_report
-from recbole_ext.experiments.scores import score
-from recbole_ext.experiments.section import Section
+from recbole_ext.comparison.dataset_results import DatasetResults
+from recbole_ext.comparison.gains import score
+from recbole_ext.comparison.report import write_comparison_report
+from recbole_ext.report import page
 
 LABEL = r"_<script>alert(1)</script> $\oops{$ 日本"
 # The report allows no script, so a page around it does the looking.
@@ -58,7 +58,9 @@ def test_a_comparison_in_a_browser(runs):
         pytest.skip("chromium is not on PATH")
     assert chromium, "CI needs chromium on PATH"
     labelled = {"Pop": [runs[0]], LABEL: [runs[1]]}
-    write_comparison_report(Path(), LABEL, [Section("toy", labelled, score("toy", labelled), [LABEL], ["ndcg@10"])])
+    write_comparison_report(
+        Path(), LABEL, [DatasetResults("toy", labelled, score("toy", labelled), [LABEL], ["ndcg@10"])]
+    )
     Path("probe.html").write_text(PROBE)
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={Path('profile').resolve()}"]

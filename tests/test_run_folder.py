@@ -14,8 +14,8 @@ from support import SMALL, walks, write_dataset
 
 from recbole_ext import Recommender, UserError, evaluate, resume, train
 from recbole_ext.cli import main
-from recbole_ext.experiments.folder import Run
-from recbole_ext.training import checkpoints
+from recbole_ext.runs.folder import Run
+from recbole_ext.storage import checkpoints
 from recbole_ext.training.trainer import ExtTrainer
 
 

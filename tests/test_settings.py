@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from recbole_ext import UserError
 from recbole_ext.config import ExtConfig
-from recbole_ext.settings.catalog import PROPERTIES
 from recbole_ext.settings.keys import RunKeys
+from recbole_ext.settings.model_entries import PROPERTIES
 from recbole_ext.settings.resolve import resolve, resolve_saved
 from recbole_ext.settings.values import read_yaml, to_yaml
 

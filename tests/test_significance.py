@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from recbole_ext.comparison.gains import AT_RANK
 from recbole_ext.evaluation.collector import rank_metric
 from recbole_ext.evaluation.significance import PairedTest, holm, paired_test
-from recbole_ext.experiments.scores import AT_RANK
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=6))

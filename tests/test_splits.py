@@ -13,7 +13,7 @@ from support import build, walks, write_dataset
 from recbole_ext import Recommender, UserError, train
 from recbole_ext.data.events import TEST, TRAIN, VALID
 from recbole_ext.data.splitting import split_events
-from recbole_ext.experiments.results import measure
+from recbole_ext.runs.testing import measure
 
 HEADER = "user_id:token\titem_id:token\ttimestamp:float\n"
 METRICS = ["Recall", "MRR", "NDCG", "Hit", "Precision", "MAP"]

@@ -6,8 +6,8 @@ import torch
 from support import EVERY_TARGET, NO_DROPOUT, SMALL, build
 
 from recbole_ext import evaluate
-from recbole_ext.experiments.folder import Run
 from recbole_ext.nn.head import ItemTable
+from recbole_ext.runs.folder import Run
 from recbole_ext.training.trainer import ExtTrainer
 from recbole_ext.training.updates import RowAdamW, Updater
 

@@ -9,11 +9,11 @@ from support import SMALL, walks, write_dataset
 
 from recbole_ext import UserError, train, tune
 from recbole_ext.data.events import TEST, Events
-from recbole_ext.experiments.space import Space
-from recbole_ext.experiments.study import SharedStudy
-from recbole_ext.settings.catalog import known_models
+from recbole_ext.settings.model_entries import known_models
 from recbole_ext.settings.resolve import resolve
 from recbole_ext.training import stages
+from recbole_ext.tuning.space import Space
+from recbole_ext.tuning.study import SharedStudy
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from recbole_ext.experiments.compare import compare
+    from recbole_ext.comparison.api import compare
 
     comparison = compare(**given(args, "experiment", *OPTIONS))
     print(f"{comparison}\n\n{comparison.path}")

@@ -6,7 +6,7 @@ import argparse
 import shlex
 from typing import Any
 
-from recbole_ext.data.convert.options import ConvertOptions
+from recbole_ext.conversion.options import ConvertOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Convert, then print the account and the command that trains on the result."""
-    from recbole_ext.data.convert.api import convert
+    from recbole_ext.conversion.api import convert
 
     options = {key: getattr(args, key) for key in ConvertOptions.model_fields}
     print(convert(args.file, name=args.name, data_path=args.data_path, **options))

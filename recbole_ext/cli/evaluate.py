@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 
 from recbole_ext.cli.shared import SERVING_OPTIONS, add_serving_arguments, given, show
-from recbole_ext.experiments.run import evaluate
+from recbole_ext.runs.api import evaluate
 
 TAKES_SETTINGS = True
 

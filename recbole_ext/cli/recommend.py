@@ -10,9 +10,9 @@ from typing import Any
 
 from recbole_ext.cli.shared import SERVING_OPTIONS, add_serving_arguments, given
 from recbole_ext.errors import UserError
-from recbole_ext.experiments.logs import logging_to_terminal
+from recbole_ext.logs import logging_to_terminal
 from recbole_ext.settings.keys import MACHINE, SERVING
-from recbole_ext.settings.resolve import only
+from recbole_ext.settings.resolve import refuse_other_keys
 
 TAKES_SETTINGS = True
 # The options of `convert` that say how the files are written.
@@ -35,11 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     options = given(args, *SERVING_OPTIONS)
-    only(options, MACHINE | SERVING | READING | {"k", "output", "allow", "exclude"}, "recommend")
+    refuse_other_keys(options, MACHINE | SERVING | READING | {"k", "output", "allow", "exclude"}, "recommend")
     if args.output and Path(args.output).suffix.lower() != ".csv":
         raise UserError(f"--output={args.output} should name a .csv file.")
-    from recbole_ext.data.requests import read_histories, read_item_ids
-    from recbole_ext.recommender import COLUMNS, Recommender
+    from recbole_ext.conversion.requests import read_histories, read_item_ids
+    from recbole_ext.serving.recommender import COLUMNS, Recommender
 
     serving = {key: value for key, value in options.items() if key in SERVING}
     reading = {key: value for key, value in options.items() if key in READING}

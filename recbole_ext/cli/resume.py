@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from recbole_ext.cli.shared import given, show
-from recbole_ext.experiments.run import resume
+from recbole_ext.runs.api import resume
 
 TAKES_SETTINGS = True
 

@@ -6,7 +6,7 @@ import argparse
 import os
 from typing import Any
 
-from recbole_ext.experiments.folder import Run
+from recbole_ext.runs.folder import Run
 
 SERVING_OPTIONS = {
     "routing": "learned, fast, slow, random, or (in evaluation only) oracle",
@@ -38,7 +38,7 @@ def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def show(finished: Run) -> None:
     """Print a run's results and, last, its folder. Under torchrun, the first process does."""
-    from recbole_ext.experiments.summary import summarise
+    from recbole_ext.runs.wording import summarise
 
     if os.environ.get("RANK", "0") == "0":
         print(f"{summarise(finished)}\n\n{finished.path}")

@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 
 from recbole_ext.cli.shared import given, show
-from recbole_ext.experiments.run import train
+from recbole_ext.runs.api import train
 
 TAKES_SETTINGS = True
 

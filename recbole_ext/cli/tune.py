@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 
 from recbole_ext.cli.shared import add_options, given
-from recbole_ext.experiments.tune import tune
+from recbole_ext.tuning.api import tune
 
 TAKES_SETTINGS = True
 OPTIONS = {

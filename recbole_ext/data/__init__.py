@@ -1,1 +1,1 @@
-"""Datasets, splits, batches, converters and downloads."""
+"""Events, the catalogue, splits and batches."""

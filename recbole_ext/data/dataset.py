@@ -23,7 +23,7 @@ from recbole_ext.data.prefixes import PrefixRows
 from recbole_ext.data.splitting import event_order, sequence_starts, split_events
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.nn.histories import count_within
-from recbole_ext.settings.catalog import DATASET_CONFIGS
+from recbole_ext.settings.model_entries import DATASET_CONFIGS
 
 
 class EventDataset(LoadedDataset):
@@ -176,7 +176,7 @@ def _fetch_if_missing(config: Any) -> None:
     if any(folder.glob(f"{glob.escape(name)}*.inter")):
         return
     if config["source"]:
-        from recbole_ext.data.download import fetch_dataset
+        from recbole_ext.conversion.download import fetch_dataset
 
         fetch_dataset(name, folder.parent, config["source"], config["download_url"])
         return

@@ -1,1 +1,1 @@
-"""The ranking pipeline, metrics, user groups and significance tests."""
+"""Measuring a model on held-out cases: user groups, routing and significance."""

@@ -16,7 +16,7 @@ from recbole.evaluator.register import metrics_dict
 
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.evaluation.metrics import CategoryMetric
-from recbole_ext.evaluation.pipeline import Ranking
+from recbole_ext.ranking.pipeline import Ranking
 
 UNROUNDED = 18  # decimal places
 

@@ -14,11 +14,11 @@ from tqdm import tqdm
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import TEST, VALID, Cases
 from recbole_ext.evaluation.collector import RankingCollector
-from recbole_ext.evaluation.pipeline import Policy, Ranker, Ranking
 from recbole_ext.evaluation.sampling import draw_negatives
 from recbole_ext.models.routed import RoutedRecommender
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.processes import rank, world_size
+from recbole_ext.ranking.pipeline import Policy, Ranker, Ranking
 from recbole_ext.settings.checks import CATEGORY_METRICS
 
 # `valid_users: auto` samples the validation cases once they need more scores than this, down to at least MIN_SAMPLE.

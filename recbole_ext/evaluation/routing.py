@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 from recbole_ext.data.events import Cases
 from recbole_ext.evaluation.collector import rank_metric
 from recbole_ext.evaluation.evaluator import Evaluator, Query
-from recbole_ext.evaluation.pipeline import Policy, Ranking
+from recbole_ext.ranking.pipeline import Policy, Ranking
 
 BUDGETS = tuple(step / 10 for step in range(11))
 TIMED_CASES, TIMED_REPEATS = 512, 3

@@ -19,8 +19,8 @@ from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.packing import Feed, Packed, pack
 from recbole_ext.nn.processes import batch_mean
 from recbole_ext.nn.softmax import Candidates, Softmax, draw_candidates
-from recbole_ext.settings.catalog import known_models
 from recbole_ext.settings.keys import RunKeys
+from recbole_ext.settings.model_entries import known_models
 from recbole_ext.settings.networks import EncoderSettings, HeadSettings
 
 Group = TypeVar("Group", bound=BaseModel)

@@ -13,7 +13,7 @@ from typing import Any
 from recbole.utils import ModelType
 
 from recbole_ext.errors import UserError, did_you_mean
-from recbole_ext.settings.catalog import ModelEntry
+from recbole_ext.settings.model_entries import ModelEntry
 
 
 def load_class(entry: ModelEntry) -> Any:

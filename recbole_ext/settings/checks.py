@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from recbole_ext.errors import UserError, did_you_mean
-from recbole_ext.settings.catalog import ModelEntry
 from recbole_ext.settings.keys import TRANSFORM_KEYS
+from recbole_ext.settings.model_entries import ModelEntry
 
 CATEGORY_METRICS = ("CategoryEntropy", "CategoryCoverage")
 RANKING_METRICS = (

@@ -12,8 +12,8 @@ from typing import Any
 
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.settings import keys
-from recbole_ext.settings.catalog import DATASET_CONFIGS, RECBOLE, ModelEntry, find_model, known_models
 from recbole_ext.settings.checks import check_settings
+from recbole_ext.settings.model_entries import DATASET_CONFIGS, RECBOLE, ModelEntry, find_model, known_models
 from recbole_ext.settings.networks import Share
 from recbole_ext.settings.values import COMMON_TYPES, NETWORK_TYPES, read_yaml, type_like, typed
 
@@ -169,7 +169,7 @@ def with_budget_in_force(values: dict[str, Any], changes: Mapping[str, Any]) -> 
     )
 
 
-def only(options: Mapping[str, Any], allowed: Collection[str], verb: str) -> None:
+def refuse_other_keys(options: Mapping[str, Any], allowed: Collection[str], verb: str) -> None:
     """Refuse the settings that a command on an existing run cannot change."""
     for key in options:
         if key not in allowed:

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.events import Cases
-from recbole_ext.evaluation.pipeline import Ranker
 from recbole_ext.nn.rescorer import Regressor, corrected, expected_gain
+from recbole_ext.ranking.pipeline import Ranker
 
 MAX_CANDIDATES = 5_000_000  # cases times the shortlist's length, held at once
 OTHER_MASKING = 8  # one batch in this many is masked the other way, so that both can be served

@@ -14,11 +14,11 @@ from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import TEST, TRAIN, VALID
 from recbole_ext.errors import UserError
 from recbole_ext.evaluation.evaluator import Evaluator
-from recbole_ext.evaluation.pipeline import Ranker
 from recbole_ext.evaluation.routing import Paths, path_queries, smallest_sufficient_budget
 from recbole_ext.models.dsframeplus import DSFramePlus
 from recbole_ext.models.routed import RoutedRecommender
 from recbole_ext.nn.processes import world_size
+from recbole_ext.ranking.pipeline import Ranker
 from recbole_ext.training.rescoring import collect_examples, fit_rescorer
 from recbole_ext.training.trainer import EpochCallback, ExtTrainer, Progress, seed_all
 

@@ -30,7 +30,7 @@ from recbole_ext.models.base import PackedRecommender
 from recbole_ext.nn.head import ItemTable
 from recbole_ext.nn.processes import pooled, rank, world_size
 from recbole_ext.settings.networks import PackedTrainingSettings
-from recbole_ext.training import checkpoints
+from recbole_ext.storage import checkpoints
 from recbole_ext.training.updates import RowAdamW, Updater
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,73 @@
+"""What a reader must know about a comparison's entries before crediting a gain."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from recbole_ext.comparison.plan import Entry
+from recbole_ext.runs.wording import FITTED_ON_VALIDATION
+from recbole_ext.settings.model_entries import find_model
+from recbole_ext.settings.resolve import Settings
+
+# With the control's own properties, these make its backbone and training.
+_TRAINING = ("recipe", "MAX_ITEM_LIST_LENGTH", "clip_grad_norm", "eval_step", "valid_metric", "diversity")
+
+
+def entry_notes(entries: list[Entry]) -> list[str]:
+    """Sentences on the recipes, seeds and controls of one dataset's entries."""
+    recipes = _labels_by({entry.label: entry.settings.recipe for entry in entries})
+    seeds = _labels_by({entry.label: ", ".join(map(str, entry.jobs)) for entry in entries})
+    notes = [
+        f"Recipes differ: {_listing(recipes)}." if len(recipes) > 1 else f"Recipe: {next(iter(recipes))}.",
+        f"Seeds: {_listing(seeds) if len(seeds) > 1 else next(iter(seeds))}.",
+    ]
+    controls = _labels_by({entry.label: _control_note(entry, entries) for entry in entries})
+    notes += [f"{_names(labels)}: {note}" for note, labels in controls.items() if note]
+    if oracles := [entry.label for entry in entries if entry.settings.values.get("routing") == "oracle"]:
+        notes.append(f"{_names(oracles)}: the oracle reads the targets, so it is a bound, not a result.")
+    if fitted := [entry.label for entry in entries if entry.settings.values.get("fit_slow_on") == "validation"]:
+        notes.append(f"{_names(fitted)}: {FITTED_ON_VALIDATION}")
+    selected = [entry for entry in entries if entry.settings.values["diversity"]]
+    strengths = _labels_by({entry.label: f"diversity={entry.settings.values['diversity']:g}" for entry in selected})
+    return notes + ([f"Lists are selected with {_listing(strengths)}."] if selected else [])
+
+
+def _labels_by(properties: dict[str, str]) -> dict[str, list[str]]:
+    labels = defaultdict(list)
+    for label, value in properties.items():
+        labels[value].append(label)
+    return labels
+
+
+def _names(labels: list[str]) -> str:
+    return ", ".join(f'"{label}"' if "," in label else label for label in labels)
+
+
+def _listing(labels: dict[str, list[str]]) -> str:
+    return "; ".join(f"{value} for {_names(names)}" for value, names in labels.items())
+
+
+def _control_note(entry: Entry, entries: list[Entry]) -> str:
+    if (control := entry.settings.model.control) is None:
+        return ""
+    needed = _control_settings(entry.settings, control)
+    differences = {
+        other.label: [key for key, value in needed.items() if other.settings.values[key] != value]
+        for other in entries
+        if other.settings.model.name == control
+    }
+    if not differences:
+        return f"compared without its control, {control}, so a gain cannot be credited to the method."
+    nearest = min(differences, key=lambda label: len(differences[label]))
+    if differences[nearest]:
+        wanted = ", ".join(f"{key}={needed[key]}" for key in differences[nearest])
+        return f"compared without its control, {control} with {wanted}, so a gain cannot be credited to the method."
+    return "" if nearest == entries[0].label else f"its control is {nearest}, not the reference."
+
+
+def _control_settings(settings: Settings, control: str) -> dict[str, Any]:
+    needed = {
+        key: settings.values[key] for key in (*find_model(control).defaults(), *_TRAINING) if key in settings.values
+    }
+    return needed | ({"n_layers": settings.values["trend_layers"]} if "trend_layers" in settings.values else {})

@@ -1,0 +1,157 @@
+"""From an experiment to the runs that it needs, with every setting resolved and checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from recbole_ext.comparison.experiment import EntryForm, Experiment
+from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.files import safe_name
+from recbole_ext.runs.identity import digest, identity
+from recbole_ext.settings.keys import IGNORED, SERVING
+from recbole_ext.settings.resolve import MERGED, Settings, refuse_other_keys, resolve, resolve_saved
+
+# The keys that decide the test cases, and how they are measured.
+SHARED = (
+    *("eval_args", "mask_seen", "tie_order", "split_seed", "benchmark_filename", "rm_dup_inter", "val_interval"),
+    *("user_inter_num_interval", "item_inter_num_interval", "filter_inter_by_user_or_item"),
+    *("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD", "data_path", "metrics", "topk", "tail_ratio"),
+    *("length_threshold", "popularity_share", "category_column", "category_level", "category_counting"),
+)
+REEVALUATED = (SERVING - {"mask_seen"}) | {"category_shrink"}
+_OWN_PLACE = {"model": "entries", "dataset": "datasets", "seed": "seeds", "output_dir": "--output_dir"}
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One run: a training, or with a `source` an evaluation of that run under `changes`."""
+
+    settings: Settings
+    source: Job | None = None
+    changes: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def name(self) -> str:
+        """Its folder's name, as first asked for."""
+        return self.current_name()
+
+    def current_name(self) -> str:
+        values, content = self.settings.values, identity(self.settings)
+        start = safe_name(f"{self.settings.model.name}-{values['dataset']}-seed{values['seed']}")
+        return f"{start}-{digest([content, self.source.name] if self.source else content)}"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of one dataset's table, with a job for each seed."""
+
+    label: str
+    dataset: str
+    jobs: dict[int, Job]
+
+    @property
+    def settings(self) -> Settings:
+        return next(iter(self.jobs.values())).settings
+
+
+def plan(experiment: Experiment, base: dict[str, Any], overrides: dict[str, Any]) -> list[Entry]:
+    """`base` lies under the experiment's settings, and `overrides` over them."""
+    forms = _labelled(experiment.entries)
+    entries = []
+    for dataset, for_dataset in experiment.datasets.items():
+        made: dict[str, Entry] = {}
+        for label, form in sorted(forms.items(), key=lambda pair: pair[1].evaluate is not None):
+            with blaming(label):
+                own = layered(form.settings, form.datasets.get(dataset, {}))
+                if form.evaluate is None:
+                    for key in _OWN_PLACE.keys() & {*experiment.settings, *for_dataset, *own}:
+                        raise UserError(f"'{key}' does not go among the settings: use {_OWN_PLACE[key]}.")
+                    values = layered(base, experiment.settings, for_dataset, own, overrides)
+                    jobs = _trainings(
+                        values | {"model": form.model, "dataset": dataset}, form.seeds or experiment.seeds
+                    )
+                else:
+                    refuse_other_keys(own, REEVALUATED, "An entry with `evaluate`")
+                    jobs = _evaluations(
+                        made[form.evaluate], form.seeds, {k: overrides.get(k, v) for k, v in own.items()}
+                    )
+                made[label] = Entry(label, dataset, jobs)
+                for key in set(own) & set(made[label].settings.unused) - IGNORED:
+                    raise UserError(f"{key} has no effect on {made[label].settings.model.name}. Remove it.")
+        entries += _check_shared([made[label] for label in forms])
+    return entries
+
+
+@contextmanager
+def blaming(label: str) -> Iterator[None]:
+    """Name the entry in which a mistake lies."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"Entry '{label}': {error}") from None
+
+
+def layered(*layers: dict[str, Any]) -> dict[str, Any]:
+    """Later layers overrule earlier ones, and nested settings merge as they do between config files."""
+    values: dict[str, Any] = {}
+    for key, value in (pair for layer in layers for pair in layer.items()):
+        nested = key in MERGED and isinstance(value, dict) and isinstance(values.get(key), dict)
+        values[key] = values[key] | value if nested else value
+    return values
+
+
+def _labelled(forms: list[EntryForm]) -> dict[str, EntryForm]:
+    labelled: dict[str, EntryForm] = {}
+    for number, form in enumerate(forms, 1):
+        if (form.model is None) == (form.evaluate is None):
+            raise UserError(f"Entry number {number} needs either `model` or `evaluate`.")
+        label = form.label or (form.model or form.evaluate or "").rpartition(".py:")[2]
+        if label in labelled or any(other.label == label for other in forms if other is not form):
+            if form.label:
+                raise UserError(f"Two entries have the label '{label}'. Give each its own.")
+            label = f"{label} ({number})"
+        labelled[label] = form
+    trained = [label for label, form in labelled.items() if form.model is not None]
+    for form in forms:
+        if form.evaluate is not None and form.evaluate not in trained:
+            hint = did_you_mean(form.evaluate, trained)
+            raise UserError(f"`evaluate: {form.evaluate}` should name the label of an entry with a `model`.{hint}")
+    return labelled
+
+
+def _trainings(values: dict[str, Any], seeds: list[int] | None) -> dict[int, Job]:
+    first = resolve(values)
+    if first.values["eval_args"]["split"] == {"LS": "valid_only"}:
+        raise UserError("The split LS: valid_only has no test cases to compare. Use valid_and_test.")
+    return {
+        seed: Job(Settings(first.model, first.values | {"seed": seed}, first.given, first.unused))
+        for seed in seeds or [first.values["seed"]]
+    }
+
+
+def _evaluations(source: Entry, seeds: list[int] | None, changes: dict[str, Any]) -> dict[int, Job]:
+    jobs = {}
+    for seed in seeds or source.jobs:
+        if seed not in source.jobs:
+            raise UserError(f"'{source.label}' is not trained with seed {seed}. Add it to that entry's seeds.")
+        trained = source.jobs[seed]
+        settings = resolve_saved(trained.settings.saved_values, changes | {"model": trained.settings.model.reference})
+        jobs[seed] = trained if settings.values == trained.settings.values else Job(settings, trained, changes)
+    return jobs
+
+
+def _check_shared(entries: list[Entry]) -> list[Entry]:
+    first = entries[0]
+    for entry in entries[1:]:
+        for key in SHARED:
+            ours, theirs = entry.settings.values.get(key), first.settings.values.get(key)
+            if ours != theirs:
+                raise UserError(
+                    f"All entries share one split and protocol, but '{entry.label}' has {key}={ours} and "
+                    f"'{first.label}' has {key}={theirs}. Set {key} for all of them, or for the dataset."
+                )
+    return entries

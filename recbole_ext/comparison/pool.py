@@ -1,0 +1,149 @@
+"""A folder of runs that comparisons share. Each missing run is made in a process of its own."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from recbole_ext.comparison.plan import Job
+from recbole_ext.files import write_text
+from recbole_ext.runs.folder import LOG, Run
+from recbole_ext.settings.keys import MACHINE
+from recbole_ext.settings.values import to_yaml
+
+log = logging.getLogger(__name__)
+POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class _Started:
+    job: Job
+    process: subprocess.Popen[bytes]
+    claim: BaseFileLock
+    began: float
+
+
+class Pool:
+    """`failures` holds the cause, by the job's name, of each run that could not be finished."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.failures: dict[str, str] = {}
+
+    def run_of(self, job: Job) -> Run:
+        return Run(self.path / job.name)
+
+    def complete(self, jobs: Iterable[Job], at_once: int) -> None:
+        """Finish the jobs, in order. One that another process is at is left to it, and waited for."""
+        distinct = {job.name: job for job in jobs}
+        waiting = [job for job in distinct.values() if not self.run_of(job).finished]
+        log.info("%d of %d runs are already finished in %s.", len(distinct) - len(waiting), len(distinct), self.path)
+        (self.path / ".work").mkdir(parents=True, exist_ok=True)
+        environment = _environment(min(at_once, len(waiting)))
+        running: list[_Started] = []
+        try:
+            while waiting or running:
+                for started in [each for each in running if each.process.poll() is not None]:
+                    running.remove(started)
+                    self._conclude(started)
+                for job in list(waiting):
+                    if job.source and job.source.name in self.failures:
+                        self.failures[job.name] = "the run that it evaluates failed"
+                    elif len(running) >= at_once or not (claim := self._claim(job)):
+                        continue
+                    elif self.run_of(job).finished:
+                        claim.release()
+                    else:
+                        running.append(_Started(job, self._start(job, environment), claim, time.monotonic()))
+                    waiting.remove(job)
+                time.sleep(POLL_SECONDS)
+        finally:
+            for started in running:
+                started.process.kill()  # its last complete epoch is on disk
+                started.process.wait()
+                started.claim.release()
+
+    def _work_file(self, job: Job, suffix: str) -> Path:
+        return self.path / ".work" / f"{job.name}.{suffix}"
+
+    def _claim(self, job: Job) -> BaseFileLock | None:
+        """The right to start the job, unless it must wait for its source or for another process."""
+        if job.source and not self.run_of(job.source).finished:
+            return None
+        claim, folder = FileLock(self._work_file(job, "lock"), timeout=0), self.run_of(job).path
+        try:
+            claim.acquire()
+            if folder.is_dir():  # a run may outlive the comparison that started it
+                with FileLock(folder / ".lock", timeout=0):
+                    pass
+        except Timeout:
+            claim.release()
+            return None
+        return claim
+
+    def _start(self, job: Job, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+        run, values = self.run_of(job), job.settings.values
+        options = {key: values[key] for key in sorted(MACHINE)}
+        if job.source:
+            command = ["evaluate", str(self.run_of(job.source).path.resolve())]
+            options |= {key: values[key] for key in job.changes} | {"output_dir": run.path}
+        elif run.checkpoints:
+            command = ["resume", str(run.path.resolve())]
+        else:
+            write_text(self._work_file(job, "yaml"), to_yaml(job.settings.saved_values))
+            command, options = ["train"], {"config_files": self._work_file(job, "yaml"), "output_dir": run.path}
+        for key, value in options.items():
+            command.append(f"--{key}={','.join(map(str, value)) if isinstance(value, list) else value}")
+        log.info("Starting to %s; see %s", command[0], run.path / LOG)
+        with self._work_file(job, "log").open("wb") as output:
+            return subprocess.Popen(
+                [sys.executable, "-m", "recbole_ext", *command],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=output,
+                env=environment,
+            )
+
+    def _conclude(self, started: _Started) -> None:
+        job, run = started.job, self.run_of(started.job)
+        if job.current_name() != job.name:  # it must never be reused under that name
+            shutil.rmtree(run.path, ignore_errors=True)
+            self.failures[job.name] = "its data or model file changed during the comparison"
+        elif not run.finished:
+            self.failures[job.name] = _cause(started.process.returncode, self._work_file(job, "log"))
+        if job.name in self.failures:
+            log.warning("%s failed: %s (see %s)", job.name, self.failures[job.name], self._work_file(job, "log"))
+        else:
+            log.info("Finished %s in %.1f s.", job.name, time.monotonic() - started.began)
+            self._work_file(job, "log").unlink()
+        self._work_file(job, "yaml").unlink(missing_ok=True)
+        started.claim.release()
+
+
+def _environment(processes: int) -> dict[str, str]:
+    """Divide the threads among the processes. A run's own `threads` setting overrules this."""
+    if processes < 2:
+        return dict(os.environ)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    each = max(1, (int(limit) if limit.isdigit() else cores) // processes)
+    return dict(os.environ) | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(each))
+
+
+def _cause(status: int, output: Path) -> str:
+    if status < 0:
+        return f"killed by signal {-status}" + ", perhaps for lack of memory" * (-status == signal.SIGKILL)
+    lines = output.read_text("utf-8", "replace").strip().splitlines()
+    errors = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]
+    traceback = lines[-1:] if any(line.startswith("Traceback") for line in lines) else []
+    return (errors or traceback or [f"exit status {status}"])[-1].rstrip(".")

@@ -1,0 +1,100 @@
+"""The optional filters: conditions on rows, duplicates and the k-core."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+from recbole_ext.conversion.rows import Rows
+from recbole_ext.errors import UserError
+
+_CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)\s*(?![<>=])(.*?)\s*")
+_DAY_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`column operator value`. The operator is one of six, and the rest is only ever data."""
+
+    column: str
+    operator: str
+    value: str
+
+    @classmethod
+    def parse(cls, text: str) -> Condition:
+        """Read the value of a `--where`."""
+        match = _CONDITION.fullmatch(unicodedata.normalize("NFC", text))
+        if not match or re.search(r"\s(and|or)\s.*[<>=]", match[3], re.IGNORECASE):
+            raise UserError(
+                f"--where={text!r}: write one column, one of = != < <= > >=, and a value, such as 'event=buy|cart' or "
+                "'price>=10'. Repeat --where for several conditions."
+            )
+        return cls(match[1].strip("'\""), match[2].replace("==", "="), match[3].strip("'\""))
+
+    def __str__(self) -> str:
+        return f"{self.column}{self.operator}{self.value}"
+
+    def apply(self, rows: Rows, cell: str) -> None:
+        """Keep the rows whose text in the table's column `cell` meets the condition."""
+        if self.operator in ("=", "!="):
+            self._apply_equality(rows, cell)
+            return
+        bound = _number(self.value.replace(",", "."))
+        if bound is None:
+            raise UserError(f"--where='{self}': {self.operator} needs a number or, on the time column, a date.")
+        rows.drop(f"no {self.column}", f"{cell} IS NULL")
+        rows.reject(f"{self.column} is not a plain number", f"as_number({cell}) IS NULL", cell, "Mend the value")
+        rows.drop(f"not {self}", f"NOT as_number({cell}) {self.operator} ?", bound)
+
+    def apply_to_time(self, rows: Rows) -> None:
+        """Keep the rows whose time meets the condition. A date with no clock stands for its whole day."""
+        seconds, bound = "seconds", _number(self.value)
+        if bound is not None:
+            seconds = "coalesce(as_number(time), seconds)"
+        else:
+            try:
+                moment = datetime.fromisoformat(self.value)
+            except ValueError:
+                raise UserError(f"--where='{self}': write the time as 2024-01-31 or 2024-01-31 18:00.") from None
+            bound = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+            if ":" not in self.value:
+                seconds = f"floor(seconds / {_DAY_SECONDS}) * {_DAY_SECONDS}"
+        rows.drop(f"not {self}", f"NOT {seconds} {self.operator} ?", bound)
+
+    def _apply_equality(self, rows: Rows, cell: str) -> None:
+        values = [value.strip() for value in self.value.split("|")]
+        # Ids are compared exactly. Elsewhere Buy is buy, and 1.0 is 1.
+        exact = cell in ("user_id", "item_id")
+        numbers = [] if exact else [number for number in map(_number, values) if number is not None]
+        matches = f"list_contains(?, coalesce({cell if exact else f'lower({cell})'}, ''))"
+        matches += f" OR coalesce(list_contains(?::DOUBLE[], as_number({cell})), false)"
+        texts = values if exact else [value.lower() for value in values]
+        rows.drop(f"not {self}", f"{'NOT ' * (self.operator == '=')}({matches})", texts, numbers)
+
+
+def drop_duplicates(rows: Rows, newest_first: bool) -> None:
+    """Keep the earliest of the rows that share user, item and time."""
+    earliest = f"SELECT {'max' if newest_first else 'min'}(line) FROM {rows.table} GROUP BY user_id, item_id, seconds"
+    rows.drop("the same user, item and time as another row", f"line NOT IN ({earliest})")
+
+
+def keep_core(rows: Rows, k: int) -> None:
+    """Drop users and items with fewer than k rows, again and again until none is left, as RecBole does."""
+    db = rows.db
+    db.execute(f"CREATE TABLE core AS SELECT rowid AS id, hash(user_id) AS u, hash(item_id) AS i FROM {rows.table}")
+    rare = " OR ".join(f"{side} IN (SELECT {side} FROM core GROUP BY {side} HAVING count(*) < $1)" for side in "ui")
+    while rows.first(f"DELETE FROM core WHERE {rare}", k)[0]:
+        pass
+    rows.drop(f"outside the {k}-core", "rowid NOT IN (SELECT id FROM core)")
+    db.execute("DROP TABLE core")
+
+
+def _number(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None

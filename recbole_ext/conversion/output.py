@@ -1,0 +1,68 @@
+"""The files of a dataset, and how they take their place."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+
+from recbole_ext.conversion.events import time_order
+from recbole_ext.conversion.items import Descriptions
+from recbole_ext.conversion.rows import Rows
+from recbole_ext.errors import UserError
+
+
+def dataset_files(data_path: Path, name: str) -> list[Path]:
+    """A dataset's files, in the order of writing. The .inter file marks a dataset as present, so it is last."""
+    if not re.fullmatch(r"[^\s./\\][^/\\\x00-\x1f]{0,99}", name):
+        raise UserError(f"--name={name!r}: give a plain folder name, such as my-shop. Its place is --data_path.")
+    return [data_path / name / f"{name}.{extension}" for extension in ("item", "yaml", "inter")]
+
+
+@contextmanager
+def scratch_folder(data_path: Path) -> Iterator[Path]:
+    """A temporary folder on the dataset's own disk, from which finished files move in one step."""
+    data_path.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".convert-", dir=data_path) as folder:
+        yield Path(folder).resolve()
+
+
+def write_dataset(files: list[Path], events: Rows, newest_first: bool, descriptions: Descriptions | None) -> None:
+    """Write the files that `dataset_files` names. Interactions go oldest first, with ties in the file's order."""
+    item_file, config_file, inter_file = files
+    inter_file.parent.mkdir()
+    events.db.sql(
+        f"""SELECT user_id AS "user_id:token", item_id AS "item_id:token",
+                   CASE WHEN seconds = floor(seconds) AND abs(seconds) < 1e18 THEN seconds::BIGINT::VARCHAR
+                        ELSE seconds::VARCHAR END AS "timestamp:float"
+            FROM {events.table} ORDER BY {time_order(newest_first)}"""
+    ).write_csv(str(inter_file), sep="\t", header=True)
+    if descriptions:
+        with item_file.open("w", encoding="utf-8", newline="") as out:
+            writer = csv.writer(out, delimiter="\t", lineterminator="\n")
+            writer.writerow(["item_id:token", "categories:token_seq", "title:token"])
+            for item in descriptions.items:
+                writer.writerow(
+                    [item, " ".join(descriptions.categories.get(item, ())), descriptions.titles.get(item, "")]
+                )
+    config = {
+        "category_column": "categories" if descriptions and descriptions.categories else None,
+        "title_column": "title" if descriptions and descriptions.titles else None,
+    }
+    heading = "# Written by recbole-ext convert, and read by training. Converting again with --overwrite replaces it.\n"
+    config_file.write_text(heading + yaml.safe_dump(config), encoding="utf-8")
+
+
+def publish(finished: list[Path], targets: list[Path]) -> None:
+    """Move finished files into place. A target that has no new version is stale, and is removed."""
+    targets[0].parent.mkdir(exist_ok=True)
+    for source, target in zip(finished, targets, strict=True):
+        if source.exists():
+            source.replace(target)
+        else:
+            target.unlink(missing_ok=True)

@@ -1,0 +1,94 @@
+"""A file's rows in DuckDB. Rows leave only through `drop` and `reject`, which keep the account.
+
+SQL text in this package is always the package's own. Names, paths and values from the user are bound as parameters.
+"""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from recbole_ext.conversion.account import Dropped, FileAccount, counted
+from recbole_ext.errors import UserError
+
+_MACROS = r"""
+CREATE MACRO tidy(cell) AS nullif(nullif(
+    CASE WHEN regexp_matches(cell, '[^!-~]')
+         THEN trim(regexp_replace(nfc_normalize(cell), '[\p{Cc}\p{Z}\x{FEFF}]+', ' ', 'g')) ELSE cell END, ''), '\N');
+CREATE MACRO finite(number) AS CASE WHEN isfinite(number) THEN number END;
+-- 4,5 has a decimal comma and 1,234,567 has groups; 1,234 could be either, and stays unread.
+CREATE MACRO as_number(cell) AS finite(coalesce(TRY_CAST(cell AS DOUBLE), TRY_CAST(
+    CASE WHEN regexp_full_match(cell, '\d{1,3}([,. ]\d{3}){2,}') THEN translate(cell, ',. ', '')
+         WHEN NOT regexp_full_match(cell, '-?[1-9]\d{0,2},\d{3}') THEN replace(cell, ',', '.') END AS DOUBLE)));
+"""
+
+
+def connect(scratch: Path) -> duckdb.DuckDBPyConnection:
+    """A database that spills to `scratch` rather than outgrow its memory, and that never fetches extensions."""
+    db = duckdb.connect(
+        config={
+            "memory_limit": "1GB",
+            "threads": min(4, os.cpu_count() or 1),
+            "temp_directory": str(scratch / "spill"),
+            "autoinstall_known_extensions": False,
+        }
+    )
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false;" + _MACROS)
+    return db
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The table `table`, whose column `line` is each row's place in its file."""
+
+    db: duckdb.DuckDBPyConnection
+    table: str
+    account: FileAccount
+    unit: str
+    """What `line` counts: lines of a text file, or rows of a Parquet file."""
+    skip_bad_rows: bool
+
+    def first(self, query: str, *values: Any) -> tuple[Any, ...]:
+        """The one row of a query's result; empty when there is none."""
+        return next(iter(self.db.execute(query, values).fetchall()), ())
+
+    def rewrite(self, query: str, *values: Any) -> None:
+        """Replace the table with the result of a query."""
+        self.db.execute(f"CREATE OR REPLACE TABLE {self.table} AS {query}", values)
+
+    def drop(self, reason: str, condition: str, *values: Any) -> None:
+        """Leave out the rows that meet a condition."""
+        count, lines = self.first(f"SELECT count(*), min(line, 3) FROM {self.table} WHERE {condition}", *values)
+        if count:
+            where = f"{self.unit}{'s' * (count > 1)} {', '.join(map(str, lines))}{', ...' * (count > len(lines))}"
+            self.account.dropped.append(Dropped(reason, count, where))
+            self.db.execute(f"DELETE FROM {self.table} WHERE {condition}", values)
+
+    def reject(self, reason: str, condition: str, shown: str, cure: str) -> None:
+        """Stop at unreadable rows and show the first one's column `shown`, unless told to leave them out."""
+        if self.skip_bad_rows:
+            self.drop(reason, condition)
+            return
+        count, line, value = self.first(
+            f"SELECT count(*), min(line), arg_min({shown}, line) FROM {self.table} WHERE {condition}"
+        )
+        if count:
+            others = f" ({counted(count, 'row')} in all)" if count > 1 else ""
+            raise UserError(
+                f"{self.account.file}, {self.unit} {line}: {reason}: {value[:100]!r}{others}. "
+                f"{cure}, or leave such rows out with --skip_bad_rows."
+            )
+
+    def require_some(self) -> None:
+        """Stop when no row is left."""
+        if not self.first(f"SELECT 1 FROM {self.table} LIMIT 1"):
+            raise UserError(f"No rows are left, so nothing was written.\n{self.account}")
+
+    def restore_whole_ids(self, column: str) -> None:
+        """Undo what a pass through floating point does to a column of whole numbers: 12.0 is the id 12."""
+        if not self.first(f"SELECT 1 FROM {self.table} WHERE NOT regexp_full_match({column}, '\\d+\\.0') LIMIT 1"):
+            self.db.execute(f"UPDATE {self.table} SET {column} = {column}[:-3]")

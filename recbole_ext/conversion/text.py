@@ -1,0 +1,98 @@
+"""Text files as numbered lines, and the header among them."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from io import TextIOWrapper
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from recbole_ext.conversion.columns import name_key
+from recbole_ext.errors import UserError
+
+MAX_LINE = 4_000_000
+"""The longest line, in characters."""
+HEAD = 100
+"""The header is among this many lines at the top."""
+
+Line = tuple[int, str]
+
+
+class HeaderLine(NamedTuple):
+    """Where the header is, and what it says."""
+
+    number: int
+    separator: str
+    names: list[str]
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """A file's content, unpacked if its name ends in .gz."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            yield cast(IO[bytes], stream)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is damaged, cut short or not gzip ({error}). Export or download it again.") from None
+
+
+def read_lines(path: Path, encoding: str, encoding_option: str) -> Iterator[Line]:
+    """The lines that hold anything but separators, with their numbers."""
+    number = 0
+    try:
+        # Undecodable bytes are let through as surrogates, so that `encode` finds them on their own line.
+        with open_bytes(path) as stream, TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
+            while line := text.readline(MAX_LINE + 1):
+                number += 1
+                if len(line) > MAX_LINE:
+                    raise UserError(
+                        f"{path}, line {number} is longer than {MAX_LINE:,} characters. Save one record a line."
+                    )
+                if not line.isascii():
+                    line.encode()
+                    line = line.removeprefix("\ufeff")
+                if line.strip(" \t\n,;|\xa0"):
+                    yield number, line.removesuffix("\n")
+    except UnicodeError:
+        raise UserError(
+            f"{path}, line {max(number, 1)} is not {encoding} text. Name the file's encoding, such as "
+            f"--{encoding_option}=cp1252 (Excel's CSV on Windows) or --{encoding_option}=utf-16 (its Unicode Text)."
+        ) from None
+
+
+def write_numbered(lines: Iterable[Line], target: Path, separator: str) -> tuple[int, Line]:
+    """Write each line after its number, which DuckDB does not report. Returns their count and the last one."""
+    count, number, line = 0, 0, ""
+    with target.open("w", encoding="utf-8", newline="\n") as out:
+        for number, line in lines:
+            out.write(f"{number}{separator}{line}\n")
+            count += 1
+    return count, (number, line)
+
+
+def find_header(head: Sequence[Line], separators: Sequence[str], known: set[str], quoted: bool) -> HeaderLine:
+    """The line and separator that give the most known names or, with fewer than two, the most fields."""
+
+    def merit(header: HeaderLine) -> tuple[int, int]:
+        recognised = len(known & {name_key(name) for name in header.names if len(name) < 100})
+        return (recognised, 0) if recognised > 1 else (0, len(header.names))
+
+    candidates = (
+        HeaderLine(number, separator, split_cells(line[:100_000], separator, quoted))
+        for number, line in head
+        for separator in separators
+    )
+    return max(candidates, key=merit)
+
+
+def split_cells(line: str, separator: str, quoted: bool) -> list[str]:
+    marked = line.replace(separator, "\x1f")  # the csv module takes no separator longer than one character
+    cells = next(csv.reader([marked], delimiter="\x1f", skipinitialspace=True)) if quoted else marked.split("\x1f")
+    names = [cell.replace("\x1f", separator).strip() for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names

@@ -1,1 +1,0 @@
-"""One run, comparisons, tuning and reports."""

@@ -1,0 +1,163 @@
+"""The reports' figures. Each function takes runs by their labels, and gives nothing where they have nothing to show."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
+
+from recbole_ext.comparison.gains import Row
+from recbole_ext.runs.folder import CURVES, ROUTING, Run
+from recbole_ext.runs.wording import metric_label
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#444444", "#a6761d", "#99a000")
+GREY = "#7a8591"
+POLICY_LINES = {"learned": "-", "random": ":", "oracle": "--"}
+MAX_LABEL = 34
+Legend = list[tuple[Any, str]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`draw` fills the axes, and returns the legend's entries."""
+
+    name: str
+    title: str
+    caption: str
+    draw: Callable[[Axes], Legend]
+
+
+def short(label: str) -> str:
+    return label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL - 1]}…"
+
+
+def colours(labels: Any) -> dict[str, str]:
+    return dict(zip(labels, cycle(COLOURS)))
+
+
+def learning(runs: dict[str, Run]) -> Chart | None:
+    curves = _distinct({label: run.read(CURVES)["learning"] for label, run in runs.items()})
+    if not curves:
+        return None
+    key = "valid" if any("valid" in point for curve in curves.values() for point in curve) else "loss"
+
+    def draw(axes: Axes) -> Legend:
+        legend = []
+        for label, curve in curves.items():
+            points, colour = {point["epoch"]: point[key] for point in curve if key in point}, colours(runs)[label]
+            legend.append((axes.plot(list(points), list(points.values()), ".-", color=colour)[0], label))
+            if (best := runs[label].metrics["timing"]["best_epoch"]) in points:
+                axes.plot(best, points[best], "o", color=colour, markersize=9, markerfacecolor="none")
+        metric = metric_label(next(iter(runs.values())).metrics["protocol"]["valid_metric"])
+        axes.set(xlabel="Epoch", ylabel=f"Validation {metric}" if key == "valid" else "Training loss")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        return legend if len(runs) > 1 else []
+
+    return Chart("learning", "Learning curve", "The ring marks the epoch whose weights were tested.", draw)
+
+
+def lengths(run: Run) -> Chart | None:
+    if not (ccdf := run.read(CURVES).get("length_ccdf")):
+        return None
+    threshold = run.metrics["protocol"]["length_threshold"]
+    name = "Threshold" if run.settings["length_threshold"] else "Elbow"
+
+    def draw(axes: Axes) -> Legend:
+        axes.plot(ccdf["lengths"], ccdf["shares"], color=COLOURS[0], drawstyle="steps-pre")
+        axes.set(xlabel="Length of the training history", ylabel="Users with at least that length", yscale="log")
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if min(ccdf["shares"]) > 0.01 else (1,)))
+        axes.yaxis.set_minor_locator(NullLocator())
+        return [(axes.axvline(threshold, color=COLOURS[1], linestyle="--"), f"{name} at {threshold}")]
+
+    return Chart("lengths", "History lengths", "The log-CCDF. Histories beyond the dashed line count as long.", draw)
+
+
+def groups(values: dict[str, dict[str, float]], metric: str) -> Chart | None:
+    """`values` holds, for each label, the metric by the group's name."""
+    if not (names := list(dict.fromkeys(name for each in values.values() for name in each))):
+        return None
+
+    def draw(axes: Axes) -> Legend:
+        width, legend = 0.76 / len(values), []
+        for index, (label, each) in enumerate(values.items()):
+            places = np.arange(len(names)) + (index - (len(values) - 1) / 2) * width
+            bars = axes.bar(places, [each.get(name, 0) for name in names], 0.9 * width, color=colours(values)[label])
+            legend.append((bars, label))
+        axes.set_xticks(range(len(names)), [name.replace(" (", "\n(").replace(" t", "\nt") for name in names])
+        axes.set(ylabel=f"Test {metric_label(metric)}")
+        axes.grid(axis="x", visible=False)
+        return legend if len(values) > 1 else []
+
+    return Chart("groups", "User groups", "By the length of a history, and by the popularity of its items.", draw)
+
+
+def budgets(runs: dict[str, Run]) -> Chart | None:
+    analyses = {label: run.read(ROUTING) for label, run in runs.items() if (run.path / ROUTING).exists()}
+    if not (curves := _distinct({label: analysis["budgets"] for label, analysis in analyses.items()})):
+        return None
+    metric = next(iter(analyses.values()))["metric"]
+
+    def draw(axes: Axes) -> Legend:
+        legend = []
+        for label, curve in curves.items():
+            for policy, line in POLICY_LINES.items():
+                x, y = ([point[policy][key] for point in curve] for key in ("slow_rate", metric))
+                (drawn,) = axes.plot(x, y, line, color=colours(runs)[label])
+                legend += [(drawn, label)] if policy == "learned" and len(runs) > 1 else []
+        axes.set(xlabel="Requests sent to the slow system", ylabel=f"Test {metric_label(metric)}")
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        return legend + [(axes.plot([], [], line, color=GREY)[0], policy) for policy, line in POLICY_LINES.items()]
+
+    caption = "The oracle reads the targets: it is a bound, not a result."
+    return Chart("budget", "Accuracy against budget", caption, draw)
+
+
+def diversity(runs: dict[str, Run]) -> Chart | None:
+    if not (curves := _distinct({label: run.read(CURVES).get("diversity") for label, run in runs.items()})):
+        return None
+    first = next(iter(curves.values()))
+    keys = f"categoryentropy@{first['k']}", f"ndcg@{first['k']}"
+
+    def draw(axes: Axes) -> Legend:
+        legend = []
+        for label, curve in curves.items():
+            x, y = ([point[key] for point in curve["points"]] for key in keys)
+            legend.append((axes.plot(x, y, "o-", color=colours(runs)[label], markersize=4)[0], label))
+        axes.set(xlabel=metric_label(keys[0]), ylabel=metric_label(keys[1]))
+        return legend if len(runs) > 1 else []
+
+    strengths = ", ".join(f"{point['diversity']:g}" for point in first["points"])
+    caption = f"From left to right, diversity is {strengths}; on {first['cases']:,} test cases."
+    return Chart("diversity", "Accuracy against diversity", caption, draw)
+
+
+def gains(rows: dict[str, Row], labels: list[str]) -> Chart | None:
+    """`rows` are those of one metric, and the first of `labels` is the reference."""
+    if not (shown := {label: row for label, row in rows.items() if row.gain is not None}):
+        return None
+
+    def draw(axes: Axes) -> Legend:
+        axes.axvline(0, color=GREY, linewidth=1)
+        for place, (label, row) in enumerate(shown.items()):
+            colour = colours(labels)[label]
+            axes.plot(np.array([row.gain_low, row.gain_high], dtype=float), [place, place], color=colour)
+            axes.plot(np.array([row.gain]), [place], "o", color=colour)
+        axes.set_yticks(range(len(shown)), map(short, shown))
+        axes.set(xlabel=f"Gain in {metric_label(row.metric)}", ylim=(len(shown) - 0.5, -0.5))
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        return []
+
+    return Chart("gains", f"Gain over {labels[0]}", "With its 95% interval over users, which omits seed noise.", draw)
+
+
+def _distinct(curves: dict[str, Any]) -> dict[str, Any]:
+    """Without empty curves and repeated ones, as those of a run's evaluations are."""
+    every = list(curves.values())
+    return {label: curve for place, (label, curve) in enumerate(curves.items()) if curve and curve not in every[:place]}

@@ -1,0 +1,133 @@
+"""Carrying out a run, in one process or in several under torchrun, of which the first writes the folder."""
+
+from __future__ import annotations
+
+import atexit
+import logging
+import os
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import distributed
+
+from recbole_ext.config import ExtConfig
+from recbole_ext.data.dataset import EventDataset
+from recbole_ext.evaluation.evaluator import Evaluator
+from recbole_ext.runs.folder import CURVES, METRICS, Run
+from recbole_ext.report import drawing_report
+from recbole_ext.runs.testing import Results, measure
+from recbole_ext.files import write_json
+from recbole_ext.nn.processes import rank, world_size
+from recbole_ext.settings.resolve import Settings
+from recbole_ext.storage import saved
+from recbole_ext.training import stages
+from recbole_ext.training.limits import check_size
+
+log = logging.getLogger(__name__)
+
+
+def load_dataset(settings: Settings) -> EventDataset:
+    """The split dataset; its `config` is the run's."""
+    config = ExtConfig(settings)
+    if config["threads"]:
+        torch.set_num_threads(config["threads"])
+    if config["device"].type == "cuda":
+        torch.cuda.set_device(config["device"])
+    if settings.unused:
+        log.warning("Unused by %s here: %s.", config["model"], ", ".join(settings.unused))
+    dataset = EventDataset(config)
+    check_size(config, dataset)
+    return dataset
+
+
+def prepare(settings: Settings) -> Evaluator:
+    """An untrained model, with its data, inside its evaluator."""
+    dataset = load_dataset(settings)
+    return Evaluator(dataset.config, dataset, stages.build_model(dataset.config, dataset))
+
+
+def fingerprint(dataset: EventDataset) -> dict[str, str]:
+    return {"data": dataset.fingerprint, "features": dataset.features_fingerprint}
+
+
+def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
+    evaluator = prepare(settings)
+    config, dataset = evaluator.config, evaluator.dataset
+    run = _join_processes(config, run)
+    with run.held() if rank() == 0 else nullcontext():
+        if resuming:
+            if run.finished:  # by another process, while this one loaded the data
+                return run
+            run.check_data(fingerprint(dataset))
+        elif rank() == 0:
+            run.start(settings, fingerprint(dataset))
+        sizes = (f"{count:,}" for count in (dataset.user_num - 1, dataset.item_num - 1, len(dataset.events)))
+        log.info(
+            "%s on %s (%s users, %s items, %s events), on %s, into %s",
+            config["model"],
+            config["dataset"],
+            *sizes,
+            config["device"],
+            run.path,
+        )
+        progress = stages.fit(evaluator, run.path)
+        results = measure(evaluator)
+        seconds, targets = (sum(entry[key] for entry in progress.curve) for key in ("seconds", "targets"))
+        results.curves["learning"] = progress.curve
+        results.metrics["timing"] |= {
+            "epochs": len(progress.curve),
+            "best_epoch": progress.best_epoch,
+            "train_seconds": seconds,
+            "targets_per_second": targets / seconds if seconds else 0.0,
+        }
+        refitted = stages.refit(evaluator, progress.best_epoch, run.path) if config["refit"] else None
+        if rank() == 0:
+            saved.save_model(run.path, dataset, evaluator.model, refitted)
+            _finish(run, results)
+    return run
+
+
+def evaluate(settings: Settings, source: Run, run: Run, changes: dict[str, Any]) -> Run:
+    dataset = load_dataset(settings)
+    recategorised = changes.keys() & {"category_column", "category_level"}
+    source.check_data({"data": dataset.fingerprint} if recategorised else fingerprint(dataset))
+    file = saved.EVALUATED_MODEL if source.metrics["protocol"]["refit"] else saved.MODEL
+    loaded = saved.load_model(source.path / file, changes)
+    evaluator = Evaluator(dataset.config, dataset, loaded.model)
+    run = _join_processes(dataset.config, run)
+    with run.held() if rank() == 0 else nullcontext():
+        results = measure(evaluator)
+        results.curves["learning"] = source.read(CURVES)["learning"]
+        results.metrics["timing"] = source.metrics["timing"] | results.metrics["timing"]
+        if rank() == 0:
+            run.start(settings, fingerprint(dataset))
+            saved.copy_model(source.path / file, run.path, settings)
+            _finish(run, results)
+    return run
+
+
+def _join_processes(config: ExtConfig, run: Run) -> Run:
+    """Under torchrun, meet the other processes and take the first one's folder."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
+        distributed.init_process_group("nccl" if config["device"].type == "cuda" else "gloo")
+        atexit.register(distributed.destroy_process_group)
+    runs = [run]
+    if world_size() > 1:
+        distributed.broadcast_object_list(runs)
+        config["local_rank"] = rank()
+    if rank():
+        logging.getLogger("recbole_ext").setLevel(logging.ERROR)
+    return runs[0]
+
+
+def _finish(run: Run, results: Results) -> None:
+    results.write_details(run.path)
+    write_json(run.path / METRICS, results.metrics)
+    for checkpoint in run.checkpoints:
+        checkpoint.unlink()
+    if results.evaluator.config["report"]:
+        with drawing_report():
+            from recbole_ext.runs.report import write_run_report
+
+            write_run_report(run)

@@ -1,0 +1,193 @@
+"""Testing a fitted model, and the files that hold its results."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recbole_ext.data.events import TEST, TRAIN, VALID, Cases
+from recbole_ext.evaluation import routing
+from recbole_ext.evaluation.collector import rank_metric
+from recbole_ext.evaluation.evaluator import Evaluator, Query
+from recbole_ext.evaluation.groups import Groups, group_cases
+from recbole_ext.evaluation.metrics import category_coverage, category_entropy
+from recbole_ext.ranking.pipeline import Ranking
+from recbole_ext.runs import folder
+from recbole_ext.files import spreadsheet_text, write_csv, write_json
+
+DIAL = (0.0, 0.1, 0.3, 0.6, 1.0)  # the strengths on the report's curve of accuracy against diversity
+DIAL_SCORES = 6 * 10**7  # that curve is drawn from a sample of the cases that needs about this many scores
+BLOCK = 8192  # cases whose rows are formatted at once
+
+
+@dataclass
+class Results:
+    """The content of metrics.json, curves.json and routing.json, and what users.csv and lists.csv are made from."""
+
+    evaluator: Evaluator
+    cases: Cases
+    metrics: dict[str, Any]
+    curves: dict[str, Any] = field(default_factory=dict)
+    routing: dict[str, Any] | None = None
+    tested: tuple[Ranking, Ranking, Groups] | None = None  # as served, unmasked, and the groups
+
+    def write_details(self, path: Path) -> None:
+        write_json(path / folder.CURVES, self.curves)
+        if self.routing:
+            write_json(path / folder.ROUTING, self.routing)
+        if self.tested:
+            self._write_cases(path, *self.tested)
+
+    def _write_cases(self, path: Path, served: Ranking, unmasked: Ranking, groups: Groups) -> None:
+        dataset, histories = self.evaluator.dataset, self.cases.histories
+        users, items = (
+            np.array([*map(spreadsheet_text, tokens)], dtype=object)
+            for tokens in (dataset.user_tokens[histories.users], dataset.item_tokens)
+        )
+        assert served.ranks is not None and unmasked.ranks is not None
+        columns = {
+            "case_id": np.arange(len(users)),
+            "user_id": users,
+            "target": items[self.cases.targets],
+            "history_length": histories.lengths,
+            "rank": np.where(served.ranks > 0, served.ranks.astype(object), ""),
+            "rank_unmasked": np.where(unmasked.ranks > 0, unmasked.ranks.astype(object), ""),
+            "route": np.where(served.slow, "slow", "fast"),
+            "length_group": groups.labels["length"],
+            "popularity_group": groups.labels["popularity"],
+        } | {
+            name: values
+            for name, values in self.evaluator.collector.per_case(served).items()
+            if name.startswith("category")
+        }
+        write_csv(
+            path / folder.USERS, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True)
+        )
+
+        def rows() -> Iterator[tuple[Any, ...]]:
+            for start in range(0, len(users), BLOCK):
+                case, rank, item, score = served[start : start + BLOCK].listed()
+                yield from zip(
+                    (case + start).tolist(),
+                    users[case + start],
+                    rank.tolist(),
+                    items[item],
+                    map("{:.7g}".format, score.tolist()),
+                    strict=True,
+                )
+
+        write_csv(path / folder.LISTS, ["case_id", "user_id", "rank", "item_id", "score"], rows())
+
+
+def measure(evaluator: Evaluator) -> Results:
+    """Validate and test the evaluator's model."""
+    config, dataset = evaluator.config, evaluator.dataset
+    cases = dataset.events.cases(TEST, config["device"])
+    metrics = {
+        "model": config["model"],
+        "dataset": config["dataset"],
+        "seed": config["seed"],
+        "recipe": config.settings.recipe,
+        "data": {
+            "users": dataset.user_num - 1,
+            "items": dataset.item_num - 1,
+            "interactions": int((dataset.events.phases >= TRAIN).sum()),
+            "categories": dataset.catalogue.n_categories,
+            "category_column": dataset.catalogue.category_column,
+            "hash": dataset.fingerprint,
+        },
+        "protocol": _protocol(evaluator, cases),
+        "valid": evaluator.validate() if len(evaluator.valid) else {},
+        "test": {},
+        "test_unmasked": {},
+        "groups": {},
+        "timing": {},
+    }
+    results = Results(evaluator, cases, metrics)
+    if len(cases):
+        _test(results)
+        if config["report"] and dataset.catalogue.n_categories:
+            results.curves["diversity"] = _dial_curve(evaluator, cases)
+    return results
+
+
+def _protocol(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
+    config, events, policy = evaluator.config, evaluator.dataset.events, evaluator.policy
+    protocol = {
+        "mask_seen": policy.mask_seen,
+        "repeat_share": evaluator.dataset.repeat_share,
+        "split": "files" if config["benchmark_filename"] else config["eval_args"]["split"],
+        "order": config["eval_args"]["order"],
+        "mode": config["eval_args"]["mode"]["test"],
+        "tie_order": config["tie_order"],
+        "tied_share": events.tied_share(TEST),
+        "valid_metric": config["valid_metric"].lower(),
+        "valid_cases": len(evaluator.valid),
+        "valid_is_sample": evaluator.valid_is_sample,
+        "test_cases": len(cases),
+        "events_without_history": int((events.phases >= VALID).sum()) - len(cases) - len(events.targets(VALID)),
+        "diversity": policy.diversity,
+        "category_level": config["category_level"],
+        "refit": config["refit"],
+    }
+    if policy.routing:
+        protocol |= policy.routing.model_dump() | {"budget": evaluator.model.budget_of(policy.routing)}
+        protocol["fitted_on_validation"] = evaluator.model.fitted_on_validation
+    return protocol
+
+
+def _test(results: Results) -> None:
+    evaluator, cases, metrics = results.evaluator, results.cases, results.metrics
+    config, policy, collector = evaluator.config, evaluator.policy, evaluator.collector
+    began, k = time.perf_counter(), max(config["topk"])
+    policies = [policy, replace(policy, mask_seen=False)] if policy.mask_seen else [policy]
+    queries = [Query(each, k, collector.details) for each in policies]
+    paths = None
+    if policy.routing and policy.routing.routing == "oracle":  # its routes come from a pass of their own
+        both = evaluator.run(cases, [query for each in policies for query in routing.path_queries(each, k)])
+        every = [routing.Paths(*both[start : start + 2]) for start in range(0, len(both), 2)]
+        paths, budget = every[0], evaluator.model.budget_of(policy.routing)
+        rankings = evaluator.run(
+            cases, [replace(query, route=each.oracle(budget)) for query, each in zip(queries, every, strict=True)]
+        )
+    else:
+        rankings = evaluator.run(cases, queries + (routing.path_queries(policy, k) if policy.routing else []))
+        paths = routing.Paths(*rankings[-2:]) if policy.routing else None
+    served, unmasked = rankings[0], rankings[len(queries) - 1]
+
+    groups = group_cases(evaluator.dataset.events, cases, config["length_threshold"], config["popularity_share"])
+    members = groups.members()
+    measured = collector.measure(served, members)
+    metrics["test"] = measured["all"] | evaluator.slow_rate(served)
+    metrics["test_unmasked"] = collector.measure(unmasked)["all"] | evaluator.slow_rate(unmasked)
+    for name, rows in members.items():
+        view, kind = name.split("/")
+        sizes = {"users": len(np.unique(np.asarray(cases.histories.users)[rows])), "cases": int(rows.sum())}
+        metrics["groups"].setdefault(view, {})[kind] = sizes | measured[name] | evaluator.slow_rate(served[rows])
+    metrics["protocol"]["length_threshold"] = groups.length_threshold
+    metrics["timing"]["test_seconds"] = time.perf_counter() - began
+    results.tested = served, unmasked, groups
+    results.curves["length_ccdf"] = {"lengths": groups.lengths.tolist(), "shares": groups.ccdf.tolist()}
+    if paths:
+        results.routing = routing.analyse(evaluator, cases, paths, served.slow, members)
+
+
+def _dial_curve(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
+    k, weights = routing.headline_k(evaluator.config["topk"]), evaluator.dataset.catalogue.category_weights
+    cases = cases.sample(max(500, DIAL_SCORES // evaluator.dataset.item_num), 0)
+    rankings = evaluator.run(
+        cases, [Query(replace(evaluator.servable_policy, diversity=strength), k) for strength in DIAL]
+    )
+    points = []
+    for strength, ranking in zip(DIAL, rankings, strict=True):
+        assert ranking.ranks is not None and ranking.items is not None
+        values = rank_metric("ndcg", ranking.ranks, [k])
+        values[f"categoryentropy@{k}"] = category_entropy(ranking.items, weights)
+        values[f"categorycoverage@{k}"] = category_coverage(ranking.items, weights)
+        points.append({"diversity": strength} | {name: float(each.mean()) for name, each in values.items()})
+    return {"k": k, "cases": len(cases), "points": points}
