@@ -9,8 +9,9 @@ import recbole_ext
 
 PACKAGE = Path(recbole_ext.__file__).parent
 # A part may import only those before it.
-LAYERS = ["errors", "files", "compat", "allocator", "settings", "nn", "data", "models", "evaluation", "config"]
-LAYERS += ["training", "recommender", "experiments", "cli"]
+LAYERS = ["errors", "validation", "files", "logs", "k_core", "conversion", "compat", "allocator", "settings", "nn"]
+LAYERS += ["data", "models", "ranking", "evaluation", "config", "storage", "serving", "training", "report", "runs"]
+LAYERS += ["comparison", "tuning", "cli"]
 
 
 def imports_of(part):

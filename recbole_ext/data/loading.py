@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -17,6 +18,7 @@ from recbole.utils import FeatureSource, FeatureType
 from recbole_ext import compat as _compat  # noqa: F401
 from recbole_ext.data.atomic import AtomicFile
 from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.k_core import CountRule, core_rows
 
 log = logging.getLogger(__name__)
 _SEQUENCES = {FeatureType.TOKEN_SEQ: object, FeatureType.FLOAT_SEQ: np.float64}
@@ -169,22 +171,13 @@ class LoadedDataset(SequentialDataset):
                     self.inter_feat = self.inter_feat[self.inter_feat[id_field].isin(feat[id_field][kept])].copy()
 
     def _filter_by_inter_num(self) -> None:
-        rules = [
-            (self.inter_feat[field].cat.codes.to_numpy(), self._parse_intervals_str(self.config[setting]))
-            for field, setting in (
-                (self.uid_field, "user_inter_num_interval"),
-                (self.iid_field, "item_inter_num_interval"),
-            )
-            if self.config[setting]
+        settings = {self.uid_field: "user_inter_num_interval", self.iid_field: "item_inter_num_interval"}
+        rules: list[CountRule] = [
+            (self.inter_feat[field].cat.codes.to_numpy(), partial(self._within_intervals, intervals=intervals))
+            for field, setting in settings.items()
+            if (intervals := self._parse_intervals_str(self.config[setting] or None))
         ]
-        rows = np.arange(len(self.inter_feat))
-        while len(rows):
-            kept = np.ones(len(rows), dtype=bool)
-            for codes, intervals in rules:
-                kept &= self._within_intervals(np.bincount(codes[rows]), intervals)[codes[rows]]
-            if kept.all():
-                break
-            rows = rows[kept]
+        rows = core_rows(len(self.inter_feat), rules)
         if len(rows) < len(self.inter_feat):
             self.inter_feat = self.inter_feat.iloc[rows]
 

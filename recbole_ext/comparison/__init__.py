@@ -1,0 +1,1 @@
+"""Comparing models over seeds and datasets."""

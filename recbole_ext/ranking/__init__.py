@@ -1,0 +1,1 @@
+"""From a model's scores to lists, for evaluation and serving alike."""

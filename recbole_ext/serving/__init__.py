@@ -1,0 +1,1 @@
+"""Answering requests from a saved model. Nothing here imports training code."""
