@@ -79,6 +79,9 @@ SAVED_FORMS = {
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "newest first": as_text(EVENTS[::-1]),
     "two exports joined": as_text(EVENTS[:3]) + "\ufeff" + as_text(EVENTS[3:]),
+    "two quoted exports joined": "".join(
+        "\ufeff" + as_text(part, quoting=csv.QUOTE_ALL) for part in (EVENTS[:3], EVENTS[3:])
+    ),
     "milliseconds": as_text([(user, item, time * 1000) for user, item, time in EVENTS]),
     "seconds and milliseconds": CLEAN.replace(str(START), f"{START}000"),
     "grouped digits": as_text([(user, item, f"{time:,}") for user, item, time in EVENTS]),
@@ -101,6 +104,8 @@ def test_a_file_as_people_save_it_gives_the_clean_dataset(tmp_path, form):
 def test_json_lines_and_parquet_gzipped_or_not(tmp_path):
     lines = "".join(json.dumps(dict(zip(HEADER, row, strict=True))) + "\n" for row in EVENTS)
     assert read(run(tmp_path, gzip.compress(lines.encode()), "events.JSONL.gz")) == EVENTS
+    joined = "\ufeff" + lines.replace("\n", "\n\ufeff", 1)
+    assert read(run(tmp_path, joined, "events.jsonl", encoding="UTF8", overwrite=True)) == EVENTS
 
     duckdb.from_df(pd.DataFrame(EVENTS, columns=HEADER).astype({"user_id": object, "item_id": object})).select(
         "user_id, item_id, to_timestamp(timestamp) AS created_at, ['a b', 'c,d'] AS genres"
@@ -120,6 +125,7 @@ MISTAKES = [
     (WIDE, {}, r"line 5: more fields.*'b,y,2,one,too many'.*--skip_bad_rows"),
     ('user,item\na,x\nb,"y\nc,z\n', {"skip_bad_rows": True}, r"line 3.*quotation mark.*--literal_quotes"),
     (CLEAN.encode("cp1252"), {}, r"line 5 is not utf-8.*--encoding=cp1252"),
+    (b"user,item\n" + b"a,x\n" * 5000 + b"a,\xe9\n", {}, r"events.csv, line 5002 is not utf-8"),
     (CLEAN.encode("utf-16"), {}, r"line 1 is not utf-8.*--encoding=utf-16"),
     ("who,what\na,x\n", {}, r"columns are: who, what.*--user_column"),
     ("user,item,Shipped Date\na,x,2024-01-02\n", {}, r"--time_column='Shipped Date'.*--time_column=none"),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
 import sys
 import zipfile
 import zlib
@@ -108,17 +107,14 @@ def _obtain(file: str, origin: Source, folder: Path, downloads: Path) -> Path:
 
 def _extract(archive: Path, name: str, folder: Path) -> Path:
     """Unpack the one file of this name, wherever in the archive it is."""
-    folder.mkdir(parents=True, exist_ok=True)
     try:
         with zipfile.ZipFile(archive) as packed:
             member = next((member for member in packed.namelist() if PurePosixPath(member).name == name), None)
             if member is None:
                 raise UserError(f"{archive} holds no {name}.")
-            with packed.open(member) as stream, (folder / name).open("wb") as out:
-                shutil.copyfileobj(stream, out)
+            return Path(packed.extract(member, folder))
     except (zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"{archive} is damaged or cut short ({error}).") from None
-    return folder / name
 
 
 def _instructions(name: str, data_path: Path, origin: Source, cause: str) -> str:

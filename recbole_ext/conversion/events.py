@@ -38,7 +38,7 @@ def read_events(
     conditions = [(condition, _cell(columns, at)) for condition, at in _conditions(header, options, publisher)]
 
     rows = table.load(columns)
-    rows.drop("the header again", "user_id = ? AND item_id = ?", *(header.names[columns[key]] for key in _NOUNS))
+    rows.drop_headers(*(header.names[columns[key]] for key in _NOUNS))
     for key, noun in _NOUNS.items():
         rows.drop(f"no {noun}", f"{key} IS NULL")
         rows.restore_whole_ids(key)

@@ -16,7 +16,7 @@ from recbole_ext.conversion.options import ConvertOptions, parse_options
 from recbole_ext.conversion.publishers import find_publisher
 from recbole_ext.conversion.rows import connect
 from recbole_ext.conversion.tables import SEPARATORS, Table, open_table
-from recbole_ext.conversion.text import HEAD, Line, read_lines, split_cells
+from recbole_ext.conversion.text import BLANKS, HEAD, Line, read_lines, split_cells
 from recbole_ext.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -45,15 +45,15 @@ def read_histories(path: Path, history_column: str | None = None, **options: str
 def _whole_histories(table: Table, settings: ConvertOptions, column: str | None) -> dict[str, list[str]]:
     """A cell is a list in brackets, or ids parted by the first of | ; , that the column holds, or else by spaces."""
     header = table.header
-    used = {"user_id": header.require(USER, settings.user_column), "history": header.require(HISTORY, column)}
+    used = {"user_id": header.require(USER, settings.user_column), "item_id": header.require(HISTORY, column)}
     rows = table.load(used)
     names = [header.names[at] for at in used.values()]
     rows.account.columns.update(zip(("user", "history"), names, strict=True))
-    rows.drop("the header again", "user_id = ? AND history = ?", *names)
+    rows.drop_headers(*names)
     rows.drop("no user", "user_id IS NULL")
     rows.require_some()
     rows.restore_whole_ids("user_id")
-    cells = rows.db.execute(f"SELECT line, user_id, coalesce(history, '') FROM {rows.table} ORDER BY line").fetchall()
+    cells = rows.db.execute(f"SELECT line, user_id, coalesce(item_id, '') FROM {rows.table} ORDER BY line").fetchall()
     texts = [cell for _, _, cell in cells if as_list(cell) is None]
     separator = next((mark for mark in "|;," if any(mark in text for text in texts)), " ")
     histories: dict[str, list[str]] = {}
@@ -97,6 +97,6 @@ def _separator_of(line: str) -> str:
 def _column(path: Path, lines: list[Line], separator: str, at: int) -> list[str]:
     reader = csv.reader((line.strip(" ") for _, line in lines), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        return [cells[at].strip() for cells in reader if cells[at:] and cells[at].strip()]
+        return [item for cells in reader if cells[at:] and (item := cells[at].strip(BLANKS))]
     except csv.Error as error:
         raise UserError(f"{path}, line {lines[reader.line_num - 1][0]}: a quoted value is broken ({error}).") from None

@@ -83,6 +83,10 @@ class Rows:
                 f"{cure}, or leave such rows out with --skip_bad_rows."
             )
 
+    def drop_headers(self, user: str, item: str) -> None:
+        """Leave out the header of a second export. Its first name may have kept its quotation marks."""
+        self.drop("the header again", """trim(user_id, '"') = ? AND trim(item_id, '"') = ?""", user, item)
+
     def require_some(self) -> None:
         """Stop when no row is left."""
         if not self.first(f"SELECT 1 FROM {self.table} LIMIT 1"):

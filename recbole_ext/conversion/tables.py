@@ -18,7 +18,16 @@ import duckdb
 from recbole_ext.conversion.account import FileAccount, counted
 from recbole_ext.conversion.columns import Header
 from recbole_ext.conversion.rows import Rows
-from recbole_ext.conversion.text import HEAD, MAX_LINE, Line, find_header, open_bytes, read_lines, write_numbered
+from recbole_ext.conversion.text import (
+    BLANKS,
+    HEAD,
+    MAX_LINE,
+    Line,
+    find_header,
+    open_bytes,
+    read_lines,
+    write_numbered,
+)
 from recbole_ext.errors import UserError
 
 SEPARATORS = (",", ";", "\t", "|")
@@ -163,9 +172,10 @@ class Delimited(Table):
 class JsonLines(Table):
     """One JSON object a line. The columns are the keys of the first 100,000."""
 
-    _RECORDS = f"""read_csv($1, delim = '\x1f', quote = '', escape = '', strict_mode = false, {_CSV_SETTINGS},
-                            columns = {{'line': 'BIGINT', 'record': 'VARCHAR'}})"""
-    _IS_OBJECT = "json_valid(record) AND starts_with(ltrim(record, ' \t'), '{')"
+    _RECORDS = f"""(SELECT line, ltrim(text, '{BLANKS}') AS record
+                    FROM read_csv($1, delim = '\x1f', quote = '', escape = '', strict_mode = false, {_CSV_SETTINGS},
+                                  columns = {{'line': 'BIGINT', 'text': 'VARCHAR'}}))"""
+    _IS_OBJECT = "json_valid(record) AND starts_with(record, '{')"
 
     def _open(self) -> list[str]:
         head, rest = self._lines()

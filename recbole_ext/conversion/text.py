@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import gzip
 import zlib
@@ -18,6 +19,8 @@ MAX_LINE = 4_000_000
 """The longest line, in characters."""
 HEAD = 100
 """The header is among this many lines at the top."""
+BLANKS = " \t\n\xa0\ufeff"
+"""What counts as space around a value. The last, of no width, is found where two exports were joined."""
 
 Line = tuple[int, str]
 
@@ -42,24 +45,21 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 def read_lines(path: Path, encoding: str, encoding_option: str) -> Iterator[Line]:
     """The lines that hold anything but separators, with their numbers."""
-    number = 0
+    number, codec = 0, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     try:
-        # Undecodable bytes are let through as surrogates, so that `encode` finds them on their own line.
-        with open_bytes(path) as stream, TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
+        with open_bytes(path) as stream, TextIOWrapper(stream, codec) as text:
             while line := text.readline(MAX_LINE + 1):
                 number += 1
                 if len(line) > MAX_LINE:
                     raise UserError(
                         f"{path}, line {number} is longer than {MAX_LINE:,} characters. Save one record a line."
                     )
-                if not line.isascii():
-                    line.encode()
-                    line = line.removeprefix("\ufeff")
-                if line.strip(" \t\n,;|\xa0"):
+                if line.strip(BLANKS + ",;|"):
                     yield number, line.removesuffix("\n")
-    except UnicodeError:
+    except UnicodeError as error:
+        number += error.object.count(b"\n", 0, error.start) if isinstance(error, UnicodeDecodeError) else 0
         raise UserError(
-            f"{path}, line {max(number, 1)} is not {encoding} text. Name the file's encoding, such as "
+            f"{path}, line {number + 1} is not {encoding} text. Name the file's encoding, such as "
             f"--{encoding_option}=cp1252 (Excel's CSV on Windows) or --{encoding_option}=utf-16 (its Unicode Text)."
         ) from None
 
@@ -92,7 +92,7 @@ def find_header(head: Sequence[Line], separators: Sequence[str], known: set[str]
 def split_cells(line: str, separator: str, quoted: bool) -> list[str]:
     marked = line.replace(separator, "\x1f")  # the csv module takes no separator longer than one character
     cells = next(csv.reader([marked], delimiter="\x1f", skipinitialspace=True)) if quoted else marked.split("\x1f")
-    names = [cell.replace("\x1f", separator).strip() for cell in cells]
+    names = [cell.replace("\x1f", separator).strip(BLANKS) for cell in cells]
     while names and not names[-1]:
         names.pop()
     return names
