@@ -25,6 +25,7 @@ from recbole_ext.conversion.options import ConvertOptions
 from recbole_ext.conversion.publishers import Publisher
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.conversion.tables import Table
+from recbole_ext.conversion.text import guess_separator
 from recbole_ext.errors import UserError
 
 _SEPARATORS = ("|", ">", ";")
@@ -99,14 +100,15 @@ def describe_items(
     if cells is not None:
         lists = {cell: as_list(cell) for cell in set(cells.values())}
         texts = [cell for cell, parsed in lists.items() if parsed is None]
-        usual = (mark for mark in _SEPARATORS if any(mark in html.unescape(text) for text in texts))
-        separator = options.category_separator or next(usual, None)
+        unescaped = [html.unescape(text) for text in texts]
+        separator = options.category_separator or guess_separator(unescaped, _SEPARATORS)
         tokens = {
-            cell: _tokens((cell.split(separator) if separator else [cell]) if parsed is None else parsed, publisher)
+            cell: _tokens(cell.split(separator) if parsed is None else parsed, publisher)
             for cell, parsed in lists.items()
         }
         categories = {item: tokens[cell] for item, cell in cells.items() if tokens[cell]}
-        if not separator and (example := min((text for text in texts if "," in text), default=None)):
+        parted = options.category_separator or any(separator in text for text in texts)
+        if not parted and (example := min((text for text in texts if "," in text), default=None)):
             notes.append(f"{example!r} was read as one category. If commas part them, give --category_separator=','.")
         if missing := len(items) - len(categories):
             notes.append(f"No category for {counted(missing, 'item')}.")

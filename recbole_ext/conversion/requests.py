@@ -16,7 +16,7 @@ from recbole_ext.conversion.options import ConvertOptions, parse_options
 from recbole_ext.conversion.publishers import find_publisher
 from recbole_ext.conversion.rows import connect
 from recbole_ext.conversion.tables import SEPARATORS, Table, open_table
-from recbole_ext.conversion.text import BLANKS, HEAD, Line, read_lines, split_cells
+from recbole_ext.conversion.text import BLANKS, HEAD, Line, find_header, guess_separator, read_lines, split_cells
 from recbole_ext.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ def _whole_histories(table: Table, settings: ConvertOptions, column: str | None)
     rows.restore_whole_ids("user_id")
     cells = rows.db.execute(f"SELECT line, user_id, coalesce(item_id, '') FROM {rows.table} ORDER BY line").fetchall()
     texts = [cell for _, _, cell in cells if as_list(cell) is None]
-    separator = next((mark for mark in "|;," if any(mark in text for text in texts)), " ")
+    separator = guess_separator(texts, "|;, ")
     histories: dict[str, list[str]] = {}
     for line, user, cell in cells:
         if user in histories:
@@ -72,26 +72,20 @@ def _whole_histories(table: Table, settings: ConvertOptions, column: str | None)
 def read_item_ids(path: Path, encoding: str = "utf-8") -> list[str]:
     """The ids in a file: the item column of a table with a header, or else one id on each line."""
     lines = list(read_lines(path, encoding, "encoding"))
-    for index, (_, line) in enumerate(lines[:HEAD]):
-        separator = _separator_of(line)
-        keys = [name_key(cell) for cell in split_cells(line, separator, True)]
+    for index, line in enumerate(lines[:HEAD]):
+        _, separator, names = find_header([line], SEPARATORS, set(), True)
+        keys = [name_key(name) for name in names]
         name = next((name for name in LISTED_ITEM.names if name in keys), None)
         # Further down a plain list, or in one line of ids, such a word is an id.
         if name and (index == 0 if len(keys) == 1 else len(lines) > 1):
             return _column(path, lines[index + 1 :], separator, keys.index(name))
     ids = []
     for number, line in lines:
-        cells = split_cells(line, _separator_of(line), True)
+        cells = find_header([(number, line)], SEPARATORS, set(), True).names
         if len(cells) > 1 and len(lines) > 1:
             raise UserError(f"{path}, line {number} has several columns. Head the one that holds the ids with item_id.")
         ids += cells
     return ids
-
-
-def _separator_of(line: str) -> str:
-    """The one that gives the most cells or, for a lone cell, that trims it."""
-    cells = {separator: split_cells(line, separator, True) for separator in SEPARATORS}
-    return min(SEPARATORS, key=lambda separator: (-len(cells[separator]), sum(map(len, cells[separator]))))
 
 
 def _column(path: Path, lines: list[Line], separator: str, at: int) -> list[str]:

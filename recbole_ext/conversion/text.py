@@ -6,11 +6,12 @@ import codecs
 import csv
 import gzip
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from io import TextIOWrapper
+from operator import contains
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, Any, NamedTuple, cast
 
 from recbole_ext.conversion.columns import name_key
 from recbole_ext.errors import UserError
@@ -74,19 +75,24 @@ def write_numbered(lines: Iterable[Line], target: Path, separator: str) -> tuple
     return count, (number, line)
 
 
+def guess_separator(
+    texts: Sequence[Any], candidates: Sequence[str], merit: Callable[[Any, str], Any] = contains
+) -> str:
+    """The first of the candidates that do best in some text. Unless `merit` asks for more, it is enough to occur."""
+    return max(candidates, key=lambda separator: max((merit(text, separator) for text in texts), default=0))
+
+
 def find_header(head: Sequence[Line], separators: Sequence[str], known: set[str], quoted: bool) -> HeaderLine:
-    """The line and separator that give the most known names or, with fewer than two, the most fields."""
+    """The first line with the most known names or, with fewer than two, the most fields, and its separator."""
 
-    def merit(header: HeaderLine) -> tuple[int, int]:
-        recognised = len(known & {name_key(name) for name in header.names if len(name) < 100})
-        return (recognised, 0) if recognised > 1 else (0, len(header.names))
+    def merit(line: Line, separator: str) -> tuple[int, ...]:
+        names = split_cells(line[1][:100_000], separator, quoted)
+        recognised = len(known & {name_key(name) for name in names if len(name) < 100})
+        return *((recognised, 0) if recognised > 1 else (0, len(names))), -line[0], -sum(map(len, names))
 
-    candidates = (
-        HeaderLine(number, separator, split_cells(line[:100_000], separator, quoted))
-        for number, line in head
-        for separator in separators
-    )
-    return max(candidates, key=merit)
+    separator = guess_separator(head, separators, merit)
+    number, text = max(head, key=lambda line: merit(line, separator))
+    return HeaderLine(number, separator, split_cells(text, separator, quoted))
 
 
 def split_cells(line: str, separator: str, quoted: bool) -> list[str]:
