@@ -18,6 +18,7 @@ import yaml
 from recbole_ext.conversion import download
 from recbole_ext.conversion.download import DatasetUnavailable, Source, fetch_dataset
 from recbole_ext.conversion.options import parse_options
+from recbole_ext.errors import UserError
 
 CONFIGS = {
     file.name.removesuffix(".yaml"): yaml.safe_load(file.read_text("utf-8"))
@@ -129,6 +130,11 @@ def test_a_dataset_that_users_download_themselves(data):
     (data / "yelp/yelp_academic_dataset_review.json").write_text("\n".join(map(json.dumps, reviews)))
     (data / "yelp/yelp_academic_dataset_business.json").write_text('{"business_id": "b", "categories": "Bars"}')
     assert fetch("yelp", data) == ["u\tb\t1546300800"]
+
+
+def test_a_misspelt_key_of_a_source_is_named(data):
+    with pytest.raises(UserError, match=r"Dataset 'shop', source\.evnts: .*Did you mean 'events'"):
+        fetch_dataset("shop", data, {"evnts": "orders.csv"})
 
 
 @pytest.mark.parametrize("name", sorted(set(CONFIGS) - {"ml-100k"}))

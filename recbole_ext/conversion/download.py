@@ -18,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from recbole_ext.conversion.api import convert
 from recbole_ext.conversion.output import dataset_files, scratch_folder
 from recbole_ext.errors import DatasetUnavailable, UserError
+from recbole_ext.validation import problem_in
 
 TIMEOUT = (4, 15)
 """Seconds to wait for a connection, and then for each block of data."""
@@ -56,8 +57,8 @@ def fetch_dataset(name: str, data_path: Path, source: dict, download_url: str | 
     try:
         origin = Source.model_validate(source)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise UserError(f"The source of dataset '{name}': {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        place, reason, _ = problem_in(error, Source.model_fields)
+        raise UserError(f"Dataset '{name}', {'.'.join(map(str, ('source', *place)))}: {reason}") from None
     origin.url = download_url or origin.url
     targets = dataset_files(data_path, name)
     folder = targets[-1].parent

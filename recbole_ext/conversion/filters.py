@@ -8,8 +8,12 @@ import unicodedata
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
+import numpy as np
+import pandas as pd
+
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.errors import UserError
+from recbole_ext.k_core import core_rows
 
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)\s*(?![<>=])(.*?)\s*")
 _DAY_SECONDS = 86_400
@@ -83,13 +87,11 @@ def drop_duplicates(rows: Rows, newest_first: bool) -> None:
 
 def keep_core(rows: Rows, k: int) -> None:
     """Drop users and items with fewer than k rows, again and again until none is left, as RecBole does."""
-    db = rows.db
-    db.execute(f"CREATE TABLE core AS SELECT rowid AS id, hash(user_id) AS u, hash(item_id) AS i FROM {rows.table}")
-    rare = " OR ".join(f"{side} IN (SELECT {side} FROM core GROUP BY {side} HAVING count(*) < $1)" for side in "ui")
-    while rows.first(f"DELETE FROM core WHERE {rare}", k)[0]:
-        pass
+    codes = ", ".join(f"dense_rank() OVER (ORDER BY hash({key})) AS {key}" for key in ("user_id", "item_id"))
+    ids, *sides = rows.db.execute(f"SELECT rowid, {codes} FROM {rows.table}").fetchnumpy().values()
+    kept = core_rows(len(ids), [(np.asarray(side), lambda counts: counts >= k) for side in sides])
+    rows.db.register("core", pd.DataFrame({"id": ids[kept]}))
     rows.drop(f"outside the {k}-core", "rowid NOT IN (SELECT id FROM core)")
-    db.execute("DROP TABLE core")
 
 
 def _number(text: str) -> float | None:

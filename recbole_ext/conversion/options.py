@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from recbole_ext.conversion.publishers import PUBLISHERS
 from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.validation import problem_in
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -96,8 +97,5 @@ def parse_options(given: dict[str, Any]) -> ConvertOptions:
     try:
         return ConvertOptions(**given)
     except ValidationError as error:
-        first = error.errors()[0]
-        key = str(first["loc"][0])
-        if first["type"] == "extra_forbidden":
-            raise UserError(f"Unknown option '{key}'.{did_you_mean(key, ConvertOptions.model_fields)}") from None
-        raise UserError(f"--{key}={given[key]}: {first['msg'].removeprefix('Value error, ')}") from None
+        (key, *_), reason, unknown = problem_in(error, ConvertOptions.model_fields)
+        raise UserError(f"Unknown option: {reason}" if unknown else f"--{key}={given[str(key)]}: {reason}") from None
