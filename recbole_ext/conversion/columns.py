@@ -37,6 +37,8 @@ TIME = Role(
     "time_column",
     ("timestamp", "datetime", "unixreviewtime", "unixtime", "ts", *_TIMES, "createdat", "purchasedat", "date", "time"),
 )
+_ORDERS = ("order", "invoice", "basket", "receipt", "transaction")
+ORDER = Role("order", "order_column", tuple(noun + ending for noun in _ORDERS for ending in ("number", "no", "id", "")))
 RATING = Role("rating", "rating_column", ("rating", "overall", "stars", "score"))
 CATEGORY = Role(
     "category",
@@ -118,6 +120,13 @@ class Header:
                 f"Say --time_column='{likely[0]}', or --time_column=none to use the order of the rows."
             )
         return position
+
+    def lacks_field(self, name: str) -> UserError:
+        """The error for a column that a model reads."""
+        return UserError(
+            f"{self.file} has no column '{name}', which the model reads for each event. Add it to the file."
+            f"{did_you_mean(name, self.names)} {self._listing()}"
+        )
 
     def lacks(self, name: str, option: str) -> UserError:
         """The error for an option that names no column."""

@@ -52,6 +52,8 @@ def read_events(
     if timed:
         if "clock" in columns:
             _join_clock(rows)
+        rows.drop("no time", "time IS NULL")
+        rows.require_some()
         read_times(rows, options.time_format)
         newest_first = newest_first or (options.row_order == "auto" and runs_newest_first(rows))
         for condition, cell in conditions:

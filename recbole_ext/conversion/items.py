@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import html
-import json
 import re
 import unicodedata
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +18,7 @@ from recbole_ext.conversion.columns import (
     Header,
     is_off,
 )
+from recbole_ext.conversion.lists import as_list
 from recbole_ext.conversion.options import ConvertOptions
 from recbole_ext.conversion.publishers import Publisher
 from recbole_ext.conversion.rows import Rows
@@ -123,15 +121,6 @@ def _first_values(sources: list[Rows], key: str) -> dict[str, str] | None:
             order = "(seconds, line)" if rows is sources[-1] else "line"
             query = f"SELECT item_id, arg_min({key}, {order}) FROM {rows.table} WHERE {key} != '[]' GROUP BY item_id"
             return dict(rows.db.execute(query).fetchall())
-    return None
-
-
-def as_list(cell: str) -> list[Any] | None:
-    """The list in a cell such as `["a", "b"]` or `['a', 'b']`."""
-    if cell.startswith("["):
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-                return list(parse(cell))
     return None
 
 

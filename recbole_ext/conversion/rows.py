@@ -60,6 +60,14 @@ class Rows:
         """Replace the table with the result of a query."""
         self.db.execute(f"CREATE OR REPLACE TABLE {self.table} AS {query}", values)
 
+    def has(self, column: str) -> bool:
+        """Whether the table has this column."""
+        return column in self.db.table(self.table).columns
+
+    def add(self, column: str, kind: str) -> None:
+        """Add an empty column of an SQL type, unless it is there."""
+        self.db.execute(f"ALTER TABLE {self.table} ADD COLUMN IF NOT EXISTS {column} {kind}")
+
     def drop(self, reason: str, condition: str, *values: Any) -> None:
         """Leave out the rows that meet a condition."""
         count, lines = self.first(f"SELECT count(*), min(line, 3) FROM {self.table} WHERE {condition}", *values)

@@ -87,12 +87,12 @@ def find_header(head: Sequence[Line], separators: Sequence[str], known: set[str]
 
     def merit(line: Line, separator: str) -> tuple[int, ...]:
         names = split_cells(line[1][:100_000], separator, quoted)
-        recognised = len(known & {name_key(name) for name in names if len(name) < 100})
+        recognised = len(known & {name_key(name) for name in names if known and len(name) < 100})
         return *((recognised, 0) if recognised > 1 else (0, len(names))), -line[0], -sum(map(len, names))
 
     separator = guess_separator(head, separators, merit)
     number, text = max(head, key=lambda line: merit(line, separator))
-    return HeaderLine(number, separator, split_cells(text, separator, quoted))
+    return HeaderLine(number, separator, split_cells(text[:100_000], separator, quoted))
 
 
 def split_cells(line: str, separator: str, quoted: bool) -> list[str]:

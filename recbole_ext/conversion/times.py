@@ -40,8 +40,6 @@ _MOMENT = r"""CASE
 
 def read_times(rows: Rows, time_format: str | None) -> None:
     """Add the column `seconds`: seconds since 1970, with UTC for times that name no zone."""
-    rows.drop("no time", "time IS NULL")
-    rows.require_some()
     if time_format and "%" in time_format:
         _read_pattern(rows, time_format)
     elif time_format is None or time_format in ORDERS:
@@ -55,7 +53,7 @@ def read_times(rows: Rows, time_format: str | None) -> None:
         )
     rows.reject(
         "the time cannot be read",
-        "seconds IS NULL",
+        "seconds IS NULL AND time IS NOT NULL",
         "time",
         "Give its pattern, such as --time_format='%d/%m/%Y %H:%M', name another --time_column",
     )
@@ -104,8 +102,8 @@ def _read_dates(rows: Rows, order: str | None) -> dict[str, str]:
     """The ISO date for each spelling of a day in the column."""
     first_lines = dict(
         rows.db.execute(
-            f"""SELECT {_DAY} AS day, min(line) AS first FROM {_numbered(rows)} WHERE number IS NULL
-                GROUP BY day ORDER BY first LIMIT {_MAX_DAYS}"""
+            f"""SELECT {_DAY} AS day, min(line) AS first FROM {_numbered(rows)}
+                WHERE number IS NULL AND time IS NOT NULL GROUP BY day ORDER BY first LIMIT {_MAX_DAYS}"""
         ).fetchall()
     )
     (name, dates), *rivals = readings(first_lines, order).items()
