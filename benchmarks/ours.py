@@ -13,31 +13,36 @@ from benchmarks.timing import Metered, seconds
 from recbole_ext.data.events import TEST
 from recbole_ext.evaluation.evaluator import Evaluator, Query
 from recbole_ext.evaluation.groups import group_cases
+from recbole_ext.host import borrowed, keep_freed_memory
+from recbole_ext.models.building import build_model
+from recbole_ext.nn.packing import Packed
 from recbole_ext.runs.execution import load_dataset, prepare
 from recbole_ext.serving.recommender import Recommender
 from recbole_ext.settings.resolve import resolve
 from recbole_ext.storage import checkpoints
-from recbole_ext.training.stages import build_model
-from recbole_ext.training.trainer import ExtTrainer
+from recbole_ext.training.loop import Training
 
 
-def train(validate: bool = False, **options: Any) -> dict[str, float]:
+@borrowed()
+def train(validate: bool = False, command: bool = True, **options: Any) -> dict[str, float]:
+    if command:
+        keep_freed_memory()
     began = time.perf_counter()
     dataset = load_dataset(resolve(options))
     loaded = time.perf_counter() - began
-    model = build_model(dataset.config, dataset)
-    trainer = ExtTrainer(dataset.config, dataset, model)
+    adapter = build_model(dataset)
+    training = Training(adapter)
 
     def count(batch: Any) -> int:
-        return len(batch.targets) + round(model.feed.cloze * batch.n_items) if trainer.packed else len(batch)
+        packed = isinstance(batch, Packed)
+        return len(batch.slots) + round(adapter.model.feed.cloze * batch.n_items) if packed else len(batch)
 
-    model.epoch = 10  # so that every loss is on
-    batches = Metered(trainer.train_data, count)
+    batches = Metered(training.loader, count)
     for batch in batches:
-        trainer.train_step(batch)
+        training.train_step(batch, 10)  # an epoch in which every loss is on
     results = {"load": loaded, "rate": batches.rate}
     if validate:
-        evaluator = Evaluator(dataset.config, dataset, model)
+        evaluator = Evaluator(adapter)
         repeats = 1 if evaluator.valid_is_sample else 3
         results["validate"] = seconds(lambda: _validate_with_groups(evaluator, 0.0), repeats)
         results["validate_with_dial"] = seconds(lambda: _validate_with_groups(evaluator, 0.3), repeats)
@@ -47,14 +52,14 @@ def train(validate: bool = False, **options: Any) -> dict[str, float]:
 def _validate_with_groups(evaluator: Evaluator, diversity: float) -> None:
     query = Query(replace(evaluator.policy, diversity=diversity), max(evaluator.config["topk"]))
     (ranking,) = evaluator.run(evaluator.valid, [query])
-    evaluator.collector.measure(ranking, group_cases(evaluator.dataset.events, evaluator.valid, None, 0.2).members())
+    evaluator.metrics.measure(ranking, group_cases(evaluator.dataset.events, evaluator.valid, None, 0.2).members())
 
 
 def sprint(limit: float, **options: Any) -> dict[str, float]:
     """Load, train and validate as usual for at most `limit` seconds, then test the best weights once, unmasked."""
     began = time.perf_counter()
     evaluator = prepare(resolve(options))
-    trainer = ExtTrainer(evaluator.config, evaluator.dataset, evaluator.model)
+    trainer = Training(evaluator.adapter)
     marks = [time.perf_counter()]
 
     def stop_in_time(epoch: int, score: float) -> None:
@@ -63,14 +68,14 @@ def sprint(limit: float, **options: Any) -> dict[str, float]:
             raise TimeoutError
 
     with suppress(TimeoutError):
-        trainer.train(evaluator, on_epoch=stop_in_time)
+        trainer.run(evaluator, on_epoch=stop_in_time)
     assert trainer.best is not None
     checkpoints.restore(evaluator.model, trainer.best, trainer.device)
     elapsed = time.perf_counter() - began
     (ranking,) = evaluator.run(
         evaluator.dataset.events.cases(TEST), [Query(replace(evaluator.policy, mask_seen=False), 20)]
     )
-    return {"seconds": elapsed, "ndcg": evaluator.collector.measure(ranking)["all"]["ndcg@10"]}
+    return {"seconds": elapsed, "ndcg": evaluator.metrics.measure(ranking)["all"]["ndcg@10"]}
 
 
 def serve(run: str, budget: float) -> dict[str, float]:

@@ -6,21 +6,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from recbole_ext.comparison.api import compare
     from recbole_ext.conversion.api import convert
+    from recbole_ext.data.inputs import Inputs
     from recbole_ext.errors import UserError
+    from recbole_ext.metrics.registry import metric
     from recbole_ext.runs.api import evaluate, resume, train
     from recbole_ext.serving.recommender import Recommender
+    from recbole_ext.training.trainer import ExtTrainer
     from recbole_ext.tuning.api import tune
 
 __version__ = "0.1.0"
-__all__ = ["Recommender", "UserError", "compare", "convert", "evaluate", "resume", "train", "tune"]
-
 _MODULES = {
+    "ExtTrainer": "training.trainer",
+    "Inputs": "data.inputs",
     "Recommender": "serving.recommender",
     "UserError": "errors",
     "compare": "comparison.api",
     "convert": "conversion.api",
+    "metric": "metrics.registry",
     "tune": "tuning.api",
 } | dict.fromkeys(("train", "resume", "evaluate"), "runs.api")
+__all__ = ["ExtTrainer", "Inputs", "Recommender", "UserError", "compare", "convert", "evaluate", "metric", "resume"]
+__all__ += ["train", "tune"]
 
 
 def __getattr__(name: str) -> Any:

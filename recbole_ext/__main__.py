@@ -1,4 +1,4 @@
-"""`python -m recbole_ext`, which is how torchrun and `compare` start it."""
+"""`python -m recbole_ext`, which is how torchrun starts it."""
 
 from recbole_ext.cli import main
 

@@ -3,19 +3,42 @@
 from __future__ import annotations
 
 import copy
+import importlib
 import os
+from typing import Any
 
 import torch
 from recbole.config import Config
 from recbole.data.transform import construct_transform
-from recbole.utils import InputType, ModelType
+from recbole.utils import ModelType
 
+from recbole_ext.data.inputs import inputs_of
 from recbole_ext.errors import UserError
-from recbole_ext.evaluation import metrics as _metrics  # noqa: F401  (registers ours beside RecBole's)
-from recbole_ext.models.base import PackedRecommender
-from recbole_ext.models.registry import load_class
+from recbole_ext.metrics.registry import find_metric
+from recbole_ext.models.stock import adapter_class, is_users_own
 from recbole_ext.nn.processes import rank
+from recbole_ext.settings.model_entries import ModelEntry
 from recbole_ext.settings.resolve import Settings
+
+
+class _Recording(dict[str, Any]):
+    """Values that remember which keys were asked for."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        super().__init__(values)
+        self.asked: set[str] = set()
+
+    def __contains__(self, key: Any) -> bool:
+        self.asked.add(key)
+        return super().__contains__(key)
+
+    def __getitem__(self, key: str) -> Any:
+        self.asked.add(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self.asked.add(key)
+        return super().get(key, default)
 
 
 class ExtConfig(Config):
@@ -27,10 +50,18 @@ class ExtConfig(Config):
         self._init_parameters_category()
         self.model, self.dataset = settings.model.name, settings.values["dataset"]
         self.model_class = load_class(settings.model)
-        self.final_config_dict = copy.deepcopy(settings.values)
+        self.inputs, self.adapter_class = inputs_of(self.model_class), adapter_class(self.model_class)
+        self.final_config_dict = _Recording(copy.deepcopy(settings.values))
         self["MODEL_TYPE"] = self.model_class.type
         self._derive_from_model()
+        self["metrics"] = ["NDCG"]  # RecBole would refuse a user's function
         self._set_default_parameters()
+        chosen = self["valid_metric"].partition("@")[0].lower()
+        self.valid_metric_function = next(
+            (each for each in settings.metrics if each.key == chosen), None
+        ) or find_metric(chosen)
+        self["metrics"] = [each.name for each in settings.metrics]
+        self["valid_metric_bigger"] = not self.valid_metric_function.smaller
         self["data_path"] = str(settings.dataset_folder)  # RecBole's ignores the setting for ml-100k
         self._init_device()
         self._set_train_neg_sample_args()
@@ -43,34 +74,20 @@ class ExtConfig(Config):
         return self["MODEL_TYPE"] == ModelType.SEQUENTIAL
 
     def _derive_from_model(self) -> None:
-        input_type = getattr(self.model_class, "input_type", None)
-        if input_type is None and self["loss_type"] not in ("CE", "BPR"):
+        if not hasattr(self.model_class, "input_type") and self["loss_type"] not in ("CE", "BPR"):
             raise UserError(f"{self.model} has no input_type, so it needs loss_type=CE or loss_type=BPR.")
-        sampling = self["train_neg_sample_args"] or {}
-        if {sampling.get("distribution", "uniform"), sampling.get("sample_num", 1)} & {None, "none"}:
-            self["train_neg_sample_args"] = None
         if self.sequential:
             self["repeatable"] = True
             if self["eval_args"]["order"] == "RO":
                 raise UserError(f"{self.model} reads histories in order, so it needs eval_args order=TO.")
-            reads_negatives = input_type == InputType.PAIRWISE and not issubclass(self.model_class, PackedRecommender)
-            if self["loss_type"] == "CE" and not reads_negatives:
-                self["train_neg_sample_args"] = None  # RecBole refuses its own default here
-        if self["MODEL_TYPE"] == ModelType.TRADITIONAL:
-            self["epochs"] = int(self.settings.model.origin == "user")  # RecBole's own are fitted when they are built
-            self["train_neg_sample_args"] = None
-        elif self["train_neg_sample_args"] is None and self._needs_negatives(input_type):
-            self["train_neg_sample_args"] = {}  # RecBole fills in one uniform negative
-
-    def _needs_negatives(self, input_type: InputType | None) -> bool:
-        """So that a file which turns sampling off for SASRec also serves BPR, NeuMF and DIN."""
-        if self["loss_type"] == "BPR" or issubclass(self.model_class, PackedRecommender):
-            return self["loss_type"] == "BPR"
-        if input_type == InputType.PAIRWISE:
-            return True
-        labelled = self["threshold"] or self["LABEL_FIELD"] in (self["load_col"] or {}).get("inter", ())
-        softmax = self.sequential and self["loss_type"] == "CE"
-        return self.settings.model.origin == "recbole" and not (labelled or softmax)
+        elif self.inputs.of_events:
+            raise UserError(f"{self.model} is given no histories, so its `inputs` cannot name columns of events.")
+        if self["MODEL_TYPE"] == ModelType.TRADITIONAL:  # RecBole's own are fitted when they are built
+            self["epochs"] = int(is_users_own(self.model_class, "calculate_loss"))
+        sampling, needed = self["train_neg_sample_args"] or {}, self.adapter_class.needs_negatives(self)
+        off = {sampling.get("distribution", "uniform"), sampling.get("sample_num", 1)} & {None, "none"}
+        if needed is False or off or self["train_neg_sample_args"] is None:
+            self["train_neg_sample_args"] = {} if needed else None  # RecBole fills in one uniform negative
 
     def _init_device(self) -> None:
         """`gpu_id` chooses among the visible devices, and under torchrun each process takes its own."""
@@ -84,3 +101,15 @@ class ExtConfig(Config):
                 raise UserError(f"gpu_id={chosen} does not fit the {torch.cuda.device_count()} visible GPUs.")
             device = torch.device("cuda", int(ids[local_rank]))
         self["device"], self["single_spec"], self["local_rank"] = device, True, rank()
+
+
+def load_class(entry: ModelEntry) -> Any:
+    try:
+        model_class = entry.code.value if entry.code else getattr(importlib.import_module(entry.module), entry.name)
+    except ImportError as error:
+        raise UserError(f"{entry.name} cannot be imported: {error}.") from error
+    if entry.packed:
+        return model_class
+    from recbole_ext.models.repairs import repaired  # it imports all of RecBole's models, which takes a second
+
+    return repaired(model_class)

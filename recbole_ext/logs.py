@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -24,6 +25,8 @@ class _LogFile(logging.FileHandler):
 def logging_to_file(path: Path) -> AbstractContextManager[None]:
     handler = _LogFile(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    thread = threading.get_ident()
+    handler.addFilter(lambda record: record.thread == thread)  # another thread's lines are not this run's
     return _handling(handler)
 
 
@@ -31,11 +34,15 @@ def logging_to_file(path: Path) -> AbstractContextManager[None]:
 def logging_to_terminal(level: str | None = None) -> Iterator[None]:
     """Show the log on standard error, unless the program that calls us has set up logging itself."""
     logger = logging.getLogger("recbole_ext")
+    before = logger.level
     logger.setLevel(logging.INFO)
     handler = logging.NullHandler() if logger.hasHandlers() else logging.StreamHandler(sys.stderr)
     handler.setLevel(getattr(logging, (level or "INFO").upper(), logging.INFO))
-    with _handling(handler):
-        yield
+    try:
+        with _handling(handler):
+            yield
+    finally:
+        logger.setLevel(before)
 
 
 @contextmanager

@@ -1,10 +1,15 @@
 """Small datasets and models for the tests."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 
 from recbole_ext.runs.execution import prepare
 from recbole_ext.settings.resolve import resolve
+from recbole_ext.training.loop import Training
 
+_TRAIN_EPOCH = Training.train_epoch
 SMALL = {"hidden_size": 16, "inner_size": 32, "precision": "float32"}
 NO_DROPOUT = {"hidden_dropout_prob": 0, "attn_dropout_prob": 0, "embedding_dropout_prob": 0, "history_dropout_prob": 0}
 EVERY_TARGET = {"step_loss_stride": 1, "category_loss_stride": 1}
@@ -43,3 +48,24 @@ def build(model, *layers, **settings):
     """An untrained model inside its evaluator, which also holds `config` and `dataset`."""
     values = {key: value for layer in (*layers, settings) for key, value in layer.items()}
     return prepare(resolve({"model": model} | values))
+
+
+def write_examples(page):
+    """Write the files that a page of the docs shows, each named in its first line, into the working folder."""
+    text = (Path(__file__).parents[1] / "docs" / page).read_text(encoding="utf-8")
+    for name, code in re.findall(r"```\w+\n# (\w+\.(?:py|yaml))\n(.*?)```", text, re.S):
+        Path(name).write_text(code, encoding="utf-8")
+
+
+def interrupt(monkeypatch, at):
+    """Press Ctrl-C within the `at`th epoch that any stage trains."""
+    epochs = []
+
+    def interrupted(training, epoch):
+        epochs.append(_TRAIN_EPOCH(training, epoch))
+        if len(epochs) == at:
+            raise KeyboardInterrupt
+        return epochs[-1]
+
+    monkeypatch.setattr(Training, "train_epoch", interrupted)
+    return epochs

@@ -13,10 +13,12 @@ from recbole_ext.comparison.plan import plan
 from recbole_ext.settings.model_entries import PROPERTIES
 from recbole_ext.settings.values import to_yaml
 
+MINE = "from recbole_ext.models.fastsasrec import FastSASRec\nclass Mine(FastSASRec): pass"
+
 
 def planned(entries, base=None, overrides=None, **parts):
     experiment = read_experiment(None, {"entries": entries, "datasets": "toy"} | parts)
-    return plan(experiment, base or {}, overrides or {})
+    return plan(experiment, [(None, base or {})], overrides or {})
 
 
 def name_of(model="FastSASRec", **settings):
@@ -27,7 +29,7 @@ def name_of(model="FastSASRec", **settings):
 @pytest.mark.parametrize("path", sorted((PROPERTIES / "experiments").glob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_experiments_are_sound(path):
     experiment = read_experiment(path, {})
-    entries = plan(experiment, {}, {})
+    entries = plan(experiment, [], {})
     assert len(entries) == len(experiment.entries) * len(experiment.datasets)
     if not path.stem.startswith("results"):
         assert "without its control" not in " ".join(entry_notes(entries))
@@ -39,10 +41,10 @@ def test_precedence_of_settings():
     entry = {"model": "FastSASRec", "settings": own, "datasets": {"toy": own_here}, "seeds": [7]}
     content = {"entries": [entry, "Pop"], "settings": shared, "datasets": {"toy": dataset}, "seeds": [1, 2]}
     Path("e.yaml").write_text(to_yaml(content))
-    first, second = plan(read_experiment(Path("e.yaml"), {"datasets": "toy"}), base, overrides)
+    first, second = plan(read_experiment(Path("e.yaml"), {"datasets": "toy"}), [(None, base)], overrides)
     assert [first.settings.values[key] for key in keys] == [1, 2, 3, 4, 5, 6]
     assert (list(first.jobs), list(second.jobs)) == ([7], [1, 2])
-    assert list(plan(read_experiment(Path("e.yaml"), {"seeds": "3"}), {}, {})[0].jobs) == [3]
+    assert list(plan(read_experiment(Path("e.yaml"), {"seeds": "3"}), [], {})[0].jobs) == [3]
 
 
 def test_a_runs_name_follows_its_settings_and_data(tmp_path):
@@ -58,7 +60,7 @@ def test_a_runs_name_follows_its_settings_and_data(tmp_path):
 def test_a_runs_name_follows_a_users_code():
     names = set()
     for model, layer in (("import layer", "a = 1"), ("import layer # b", "a = 1"), ("import layer", "a = 22")):
-        Path("mine.py").write_text(model)
+        Path("mine.py").write_text(f"{model}\n{MINE}")
         Path("layer.py").write_text(layer)
         names.add(name_of("mine.py:Mine"))
     assert len(names) == 3
@@ -112,3 +114,15 @@ def test_a_mistake_is_refused_before_any_training(data_path, last, parts, messag
     with pytest.raises(UserError, match=re.escape(message)):
         compare("e.yaml", output_dir="out", data_path=data_path)
     assert not Path("out").exists()
+
+
+def test_a_runs_name_follows_the_packages_that_a_users_code_imports(monkeypatch):
+    Path("elsewhere/library").mkdir(parents=True)
+    Path("elsewhere/library/layer.py").touch()
+    monkeypatch.syspath_prepend("elsewhere")
+    Path("mine.py").write_text(f"def late():\n    from library.layer import x\n{MINE}")
+    names = set()
+    for text in ("", "x = 1"):
+        Path("elsewhere/library/__init__.py").write_text(text)
+        names.add(name_of("mine.py:Mine"))
+    assert len(names) == 2

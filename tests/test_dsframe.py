@@ -1,12 +1,10 @@
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
-from support import NO_DROPOUT, SMALL, build
+from support import NO_DROPOUT, SMALL, build, write_examples
 from torch.nn import functional as F
 
 from recbole_ext import evaluate, train
@@ -17,6 +15,7 @@ from recbole_ext.nn import slow
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.selector import Selector
 from recbole_ext.settings.networks import SelectorSettings
+from recbole_ext.settings.resolve import resolve
 from recbole_ext.training import stages
 
 HISTORIES, TARGETS = [[3, 1, 4, 15, 9], [2, 6], [5], [35, 8, 9]], torch.tensor([26, 5, 3, 7])
@@ -163,9 +162,12 @@ def test_the_routing_analysis_equals_evaluating_each_policy(toy):
 
 
 def test_the_documented_third_backbone_trains(toy, tmp_path):
-    page = (Path(__file__).parents[1] / "docs" / "ds-frame.md").read_text(encoding="utf-8")
-    for name, code in re.findall(r"```\w+\n# (\w+\.(?:py|yaml))\n(.*?)```", page, re.S):
-        (tmp_path / name).write_text(code, encoding="utf-8")
+    write_examples("ds-frame.md")
     run = train("my_backbone.py:DSFrameMean", **toy | SMALL | {"epochs": 12, "learning_rate": 0.02})
     assert run.metrics["test"]["hit@10"] > 0.7
     assert run.metrics["test"]["slow_rate"] == pytest.approx(0.4, abs=0.02)
+    control, framed = (
+        resolve({"model": f"my_backbone.py:{name}", "dataset": "toy"}) for name in ("Mean", "DSFrameMean")
+    )
+    assert control.values | {"model": ""} == {key: framed.values[key] for key in control.values} | {"model": ""}
+    assert control.values["learner"] == "adamw"

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,9 @@ from recbole_ext import UserError, train
 from recbole_ext.data.events import TEST
 from recbole_ext.evaluation.evaluator import Query
 from recbole_ext.evaluation.groups import elbow, group_cases
-from recbole_ext.evaluation.metrics import category_coverage, category_entropy
 from recbole_ext.evaluation.sampling import draw_negatives
+from recbole_ext.metrics.categories import CategoryCoverage, CategoryEntropy
+from recbole_ext.metrics.lists import Lists
 from recbole_ext.ranking.diversity import select
 
 # Item 1 is in category a, item 2 in a and b, item 3 in c, item 4 in none; category d is never listed.
@@ -24,11 +26,14 @@ WEIGHTS = sp.csr_array([[0, 0, 0, 0], [1, 0, 0, 0], [0.5, 0.5, 0, 0], [0, 0, 1, 
 
 
 def test_category_metrics_on_lists_worked_by_hand():
-    lists = np.array([[1, 2, 3], [1, 4, 0], [4, 0, 0]])
-    assert category_entropy(lists, WEIGHTS) == pytest.approx([entropy([1.5, 0.5, 1]), 0, 0])
-    assert category_coverage(lists, WEIGHTS).tolist() == [3 / 4, 1 / 4, 0]
+    def lists(counting="split"):
+        items, catalogue = np.array([[1, 2, 3], [1, 4, 0], [4, 0, 0]]), SimpleNamespace(category_weights=WEIGHTS)
+        return Lists(3, np.zeros(3), items=items, catalogue=catalogue, config={"category_counting": counting})
+
+    assert CategoryEntropy(lists()) == pytest.approx([entropy([1.5, 0.5, 1]), 0, 0])
+    assert CategoryCoverage(lists()).tolist() == [3 / 4, 1 / 4, 0]
     authors = -(2 / 3 * np.log(2 / 3) + 2 * np.log(1 / 3) / 3)
-    assert category_entropy(lists, WEIGHTS, "authors")[0] == pytest.approx(authors)
+    assert CategoryEntropy(lists("authors"))[0] == pytest.approx(authors)
 
 
 @pytest.mark.parametrize("masked", [False, True])
@@ -45,8 +50,8 @@ def test_ranking_metrics_equal_scikit_learns(toy, masked):
         scores[row, history[:-1]] = -1e9
     reachable = scores[relevant > 0] > -1e9
     assert reachable.all() != masked  # a masked target is a miss
-    (ranking,) = evaluator.run(cases, [Query(evaluator.policy, 60, evaluator.collector.details)])
-    ours = evaluator.collector.measure(ranking)["all"]
+    (ranking,) = evaluator.run(cases, [Query(evaluator.policy, 60, evaluator.metrics.details)])
+    ours = evaluator.metrics.measure(ranking)["all"]
     assert ours["ndcg@10"] == pytest.approx(sklearn_metrics.ndcg_score(relevant, scores, k=10))
     assert ours["hit@5"] == pytest.approx(
         sklearn_metrics.top_k_accuracy_score(cases.targets - 1, scores, k=5, labels=range(60))
@@ -159,7 +164,7 @@ def test_entropy_rises_with_the_dial_and_ranks_follow_the_lists(toy):
     evaluator = build("FastSASRec", toy, SMALL)
     cases = evaluator.dataset.events.cases(TEST)
     rankings = evaluator.run(cases, [Query(replace(evaluator.policy, diversity=dial), 10) for dial in (0, 0.1, 0.3, 1)])
-    entropies = [evaluator.collector.measure(ranking)["all"]["categoryentropy@10"] for ranking in rankings]
+    entropies = [evaluator.metrics.measure(ranking)["all"]["categoryentropy@10"] for ranking in rankings]
     assert (np.diff(entropies) > 0).all()
     assert (np.diff(rankings[0].scores) <= 0).all()
     for ranking in rankings:

@@ -1,6 +1,8 @@
 """The package's parts depend on each other in one direction only."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,9 +11,9 @@ import recbole_ext
 
 PACKAGE = Path(recbole_ext.__file__).parent
 # A part may import only those before it.
-LAYERS = ["errors", "validation", "files", "logs", "k_core", "conversion", "compat", "allocator", "settings", "nn"]
-LAYERS += ["data", "models", "ranking", "evaluation", "config", "storage", "serving", "training", "report", "runs"]
-LAYERS += ["comparison", "tuning", "cli"]
+LAYERS = ["errors", "validation", "files", "logs", "k_core", "host", "user_code", "compat", "conversion", "metrics"]
+LAYERS += ["settings", "nn", "data", "models", "ranking", "evaluation", "config", "storage", "serving", "training"]
+LAYERS += ["report", "runs", "comparison", "tuning", "cli"]
 
 
 def imports_of(part):
@@ -34,3 +36,13 @@ def test_imports_point_one_way(part):
 
 def test_the_mathematics_needs_no_recbole():
     assert "recbole" not in {name[0] for name in imports_of("nn")}
+
+
+def test_the_source_patches_nothing_with_mocks():
+    assert not [part for part in LAYERS for name in imports_of(part) if name[0] == "unittest"]
+
+
+def test_serving_imports_no_training_code():
+    program = "import sys; from recbole_ext import Recommender; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"recbole_ext.training", "recbole.trainer"} & set(modules) and "recbole_ext.serving" in modules

@@ -1,24 +1,18 @@
 """The contract that each of our models keeps."""
 
-import sys
-
 import numpy as np
 import pytest
 import torch
-from recbole.config import Config
-from recbole.data import create_dataset, data_preparation
 from recbole.model.sequential_recommender.sasrec import SASRec
-from recbole.trainer import Trainer
 from support import EVERY_TARGET, NO_DROPOUT, SMALL, build, walks, write_dataset
 
 from recbole_ext.data.batches import PackedLoader
 from recbole_ext.data.events import TRAIN
-from recbole_ext.models.registry import load_class
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.packing import pack
-from recbole_ext.settings.model_entries import find_model, known_models
+from recbole_ext.settings.model_entries import known_models
 from recbole_ext.training import stages
-from recbole_ext.training.trainer import ExtTrainer
+from recbole_ext.training.loop import Training
 
 OURS = [name for name, entry in known_models().items() if entry.origin == "ours"]
 VARIANTS = [(name, {}) for name in OURS] + [
@@ -134,27 +128,12 @@ def test_it_scores_at_chance_on_unpredictable_sequences(name, tmp_path):
 def test_one_seed_gives_one_result(name, toy):
     def weights(seed):
         evaluator = build(name, toy, SMALL, seed=seed, epochs=1, precision="auto", softmax_negatives=20, eval_step=0)
-        ExtTrainer(evaluator.config, evaluator.dataset, evaluator.model).train(None)
+        Training(evaluator.adapter).run(None)
         return torch.cat([weight.flatten() for weight in evaluator.model.parameters()])
 
     first = weights(1)
     assert torch.equal(first, weights(1))
     assert not torch.equal(first, weights(2))
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", OURS)
-def test_it_trains_in_recboles_own_trainer(name, toy, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["recbole"])
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # RecBole overwrites it
-    model_class = load_class(find_model(name))
-    columns = {"load_col": {"inter": ["user_id", "item_id", "timestamp"]}, "valid_metric": "Hit@10"}
-    config = Config(model_class, config_dict=toy | QUICK | SMALL | columns | {"epochs": 8 if "BERT" in name else 3})
-    train, valid, _ = data_preparation(config, create_dataset(config))
-    torch.manual_seed(0)
-    trainer = Trainer(config, model_class(config, train._dataset))
-    trainer.fit(train, saved=False, verbose=False)
-    assert trainer.evaluate(valid, load_best_model=False)["hit@10"] > 0.4  # chance is 0.17
 
 
 @pytest.mark.parametrize("name", [name for name in OURS if name != "TEDDY"])

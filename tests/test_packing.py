@@ -70,3 +70,9 @@ def test_the_loader_pairs_each_history_with_its_next_training_event(model, tmp_p
         assert torch.equal(batch.targets, batch.items.flatten()[batch.slots - feed.appended] % 60 + 1)
         count += len(batch.targets)
     assert count == sum(len(history) - 3 for history in lists)
+
+
+@pytest.mark.parametrize(("settings", "n_batches"), [({}, 19), ({"train_batch_size": 2048}, 1)])
+def test_a_batch_size_that_is_given_is_obeyed_on_small_data(tmp_path, settings, n_batches):
+    data = write_dataset(tmp_path, "walks", walks(200, lengths=(9, 10)))  # 1,200 targets
+    assert len(build("FastSASRec", data, settings).adapter.loader()) == n_batches

@@ -7,9 +7,9 @@ import torch
 from support import build, walks, write_dataset
 
 from recbole_ext import Recommender, UserError, evaluate, train
-from recbole_ext.data.batches import recbole_loader
+from recbole_ext.data.batches import RecBoleLoader
 from recbole_ext.data.events import TEST, TRAIN
-from recbole_ext.models import stock
+from recbole_ext.models import rows as row_models
 from recbole_ext.settings.model_entries import known_models
 
 FEATURES = {"selected_features": ["categories"]}
@@ -55,21 +55,21 @@ def test_shan_ranks_from_the_rows_that_it_trains_on(small):
     evaluator = build("SHAN", small)
     model, cases = evaluator.model.eval(), evaluator.dataset.events.cases(TEST)
     view = evaluator.dataset.view(TEST)
-    rows = recbole_loader(evaluator.config, view).collate_fn(np.arange(len(view)))
+    rows = RecBoleLoader(evaluator.config, view, model).batches.collate_fn(np.arange(len(view)))
     scores = evaluator.ranker.score(cases.histories).scores
     assert torch.allclose(scores[np.arange(len(cases)), cases.targets], model.predict(rows), atol=1e-6)
 
 
-@pytest.mark.parametrize("model", sorted(stock.PADDING_FREE))
+@pytest.mark.parametrize("model", [name for name, entry in known_models().items() if entry.needs.padding_free])
 def test_parts_by_length_give_the_whole_batchs_loss_and_gradient(small, model, monkeypatch):
-    monkeypatch.setattr(stock, "PART_COST", 20)
+    monkeypatch.setattr(row_models, "PART_COST", 20)
     evaluator = build(model, small, FEATURES, NO_DROPOUT, MAX_ITEM_LIST_LENGTH=12)
     model, batch = evaluator.model, evaluator.dataset.view(TRAIN)[:]
     with torch.no_grad():  # away from the first weights, which are too small to show a dependence on padding
         for weight in model.parameters():
             weight += 0.1 * torch.randn_like(weight)
-    parts = list(stock.parts_by_length(model, batch))
-    assert stock.padding_free(model) and len(parts) > 2
+    parts = [part for part, _ in evaluator.adapter.parts(batch)]
+    assert len(parts) > 2
     weights = list(model.parameters())
     whole, summed = model.calculate_loss(batch), sum(model.calculate_loss(p) * len(p) / len(batch) for p in parts)
     torch.testing.assert_close(summed, whole)

@@ -54,7 +54,7 @@ def lists(rows):
 
 @pytest.mark.parametrize("model", [*OURS, "GRU4Rec", "Pop"])
 def test_recommend_gives_the_list_that_evaluation_scored(small, model, monkeypatch):
-    monkeypatch.setattr("recbole_ext.training.rescoring.MIN_STEPS", 20)
+    monkeypatch.setattr("recbole_ext.models.rescoring.MIN_STEPS", 20)
     run = train(model, **small)
     recommender = Recommender.load(run.path)
     options = {"diversity": 0.5, "mask_seen": False} | ({"budget": 0.7} if "budget" in run.settings else {})
@@ -251,3 +251,19 @@ def test_converted_files_load_in_stock_recbole(monkeypatch):
     dataset = create_dataset(Config("BPR", "shop", config_dict={"load_col": load_col, "gpu_id": ""}))
     assert (dataset.user_num - 1, dataset.item_num - 1, dataset.inter_num) == (len(WALKS), 30, sum(map(len, WALKS)))
     assert '=SUM(1,"i007")' in dataset.field2token_id["title"]
+
+
+def test_the_automatic_budget_is_the_same_whatever_budget_the_run_had(small, run, recommender):
+    automatic = train("DSFrameSASRec", **small, budget="auto")
+    budget = automatic.metrics["protocol"]["budget"]
+    assert budget < 1 and evaluate(run.path, budget="auto").metrics["protocol"]["budget"] == budget
+    assert list(recommender.rows(budget="auto")) == list(recommender.rows(budget=budget))
+
+
+def test_category_shrink_is_an_option_of_a_request(small, recommender):
+    run = train("DDSRec", **small)
+    shrinking, plain = (Recommender.load(each.path) for each in (run, evaluate(run.path, category_shrink=0)))
+    before = list(shrinking.rows())
+    assert list(shrinking.rows(category_shrink=0)) == list(plain.rows()) != before == list(shrinking.rows())
+    with pytest.raises(UserError, match="category_shrink does not apply"):
+        recommender.recommend(["i001"], category_shrink=0)

@@ -10,13 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import SMALL, walks, write_dataset
+from support import SMALL, interrupt, walks, write_dataset
 
 from recbole_ext import Recommender, UserError, evaluate, resume, train
 from recbole_ext.cli import main
 from recbole_ext.runs.folder import Run
 from recbole_ext.storage import checkpoints
-from recbole_ext.training.trainer import ExtTrainer
 
 
 @pytest.fixture(scope="module")
@@ -112,20 +111,6 @@ def test_evaluate_keeps_the_runs_split_and_the_models_categories(small):
     assert outcome(other)[2] == outcome(run)[2]
 
 
-def interrupt(monkeypatch, at):
-    """Press Ctrl-C within the `at`th epoch that any stage trains."""
-    epochs, train_epoch = [], ExtTrainer.train_epoch
-
-    def interrupted(trainer, epoch):
-        epochs.append(train_epoch(trainer, epoch))
-        if len(epochs) == at:
-            raise KeyboardInterrupt
-        return epochs[-1]
-
-    monkeypatch.setattr(ExtTrainer, "train_epoch", interrupted)
-    return epochs
-
-
 @pytest.mark.parametrize("change", ["events", "categories"])
 def test_evaluate_and_resume_refuse_changed_data(small, tmp_path, monkeypatch, change):
     settings = small | write_dataset(tmp_path, "small", walks(40, 30))
@@ -154,7 +139,7 @@ def test_evaluate_and_resume_refuse_changed_data(small, tmp_path, monkeypatch, c
     ],
 )
 def test_an_interrupted_run_ends_as_one_left_alone(small, monkeypatch, model, settings, at):
-    monkeypatch.setattr("recbole_ext.training.rescoring.MIN_STEPS", 10)
+    monkeypatch.setattr("recbole_ext.models.rescoring.MIN_STEPS", 10)
     every = interrupt(monkeypatch, 0)
     alone = train(model, **small, **settings)
     total = len(every)

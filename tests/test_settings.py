@@ -56,6 +56,7 @@ def test_text_is_read_by_the_type_of_its_key(key, text, value):
     ("options", "message"),
     [
         ({"model": "DSFrameSasrec"}, "Did you mean 'DSFrameSASRec'"),
+        ({"model": "DSFramePlus", "recipe": "paper"}, "in no paper"),
         ({"model": "DeepFM"}, "predicts clicks"),
         ({"model": "KGAT"}, "knowledge graph"),
         ({"model": "S3Rec"}, "multi-stage trainer"),
@@ -136,7 +137,10 @@ def test_the_default_valid_metric_follows_topk_and_metrics():
 
 @pytest.mark.parametrize("model", ["DSFramePlus", "DDSRec", "SASRec", "BPR", "DIEN"])
 def test_saved_settings_resolve_to_themselves(tmp_path, model):
-    first = resolve({"model": model, "dataset": "ml-100k", "recipe": "paper", "wandb_project": "1e3"})
+    first = resolve(
+        {"model": model, "dataset": "ml-100k", "wandb_project": "1e3"}
+        | ({} if model == "DSFramePlus" else {"recipe": "paper"})
+    )
     (tmp_path / "config.yaml").write_text(to_yaml(first.saved_values))
     assert resolve({}, "config.yaml").values == first.values
 
@@ -185,3 +189,15 @@ def test_negative_sampling_follows_the_loss(options, distribution):
 def test_the_docs_list_every_run_key():
     page = (PROPERTIES.parent / "docs" / "settings.md").read_text(encoding="utf-8")
     assert [key for key in RunKeys.model_fields if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "decay"),
+    [({"learner": "adam"}, 0), ({"learner": "SGD"}, 0), ({"learner": "adam", "weight_decay": 0.01}, 0.01)],
+)
+def test_no_other_optimiser_takes_our_weight_decay_for_a_penalty(options, decay):
+    assert resolve({"model": "FastSASRec", "dataset": "toy"} | options).values["weight_decay"] == decay
+
+
+def test_a_key_is_given_whatever_its_value():
+    assert resolve(SASREC | {"seed": 2020}).given == {"model", "dataset", "seed"}

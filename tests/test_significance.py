@@ -5,8 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recbole_ext.comparison.gains import AT_RANK
-from recbole_ext.evaluation.collector import rank_metric
 from recbole_ext.evaluation.significance import PairedTest, holm, paired_test
 
 
@@ -31,9 +29,3 @@ def test_samples_without_variance():
     assert paired_test((values + values + values) / 3, values).p_value == 1
     assert paired_test(values + 0.25, values) == PairedTest(0.0, 0.25, 0.25)
     assert paired_test(values[:1], values[1:2]) is None
-
-
-@pytest.mark.parametrize("name", AT_RANK)
-def test_metrics_of_a_rank_equal_recboles(name):
-    ranks = np.arange(1, 11)
-    assert AT_RANK[name](ranks, 10) * np.ones(10) == pytest.approx(rank_metric(name, ranks, [10])[f"{name}@10"])

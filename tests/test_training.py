@@ -8,7 +8,7 @@ from support import EVERY_TARGET, NO_DROPOUT, SMALL, build
 from recbole_ext import evaluate
 from recbole_ext.nn.head import ItemTable
 from recbole_ext.runs.folder import Run
-from recbole_ext.training.trainer import ExtTrainer
+from recbole_ext.training.loop import Training
 from recbole_ext.training.updates import RowAdamW, Updater
 
 
@@ -33,7 +33,7 @@ def test_row_steps_equal_adamw_on_each_row_and_the_lazy_average_is_exact():
 
 def test_training_stops_early_and_ends_with_the_best_averaged_weights(toy):
     evaluator = build("FastSASRec", toy, SMALL, epochs=200, stopping_step=1, learning_rate=0.05)
-    progress = ExtTrainer(evaluator.config, evaluator.dataset, evaluator.model).train(evaluator)
+    progress = Training(evaluator.adapter).run(evaluator)
     scores = [epoch["valid"] for epoch in progress.curve]
     assert len(scores) == progress.best_epoch + 2 < 200
     assert evaluator.validate()["ndcg@10"] == max(scores) == scores[progress.best_epoch - 1]
@@ -53,7 +53,7 @@ STEPS = {
 def step(name, data):
     evaluator = build(name, data, STEPS[name])
     before = torch.cat([weight.detach().flatten() for weight in evaluator.model.parameters()])
-    ExtTrainer(evaluator.config, evaluator.dataset, evaluator.model).train_epoch(1)
+    Training(evaluator.adapter).train_epoch(1)
     return torch.cat([weight.detach().flatten() for weight in evaluator.model.parameters()]) - before
 
 
@@ -90,12 +90,11 @@ def test_two_processes_equal_one(toy, tmp_path):
 
 def test_default_settings_learn_from_small_data(data_path):
     evaluator = build("FastSASRec", SMALL, dataset="toy", data_path=str(data_path), epochs=12)
-    ExtTrainer(evaluator.config, evaluator.dataset, evaluator.model).train(evaluator)
+    Training(evaluator.adapter).run(evaluator)
     assert evaluator.validate()["hit@5"] > 0.7
 
 
 def test_the_anomaly_detection_that_recbole_turns_on_is_turned_off(toy):
-    evaluator = build("SASRec", toy)
     torch.set_anomaly_enabled(True)
-    ExtTrainer(evaluator.config, evaluator.dataset, evaluator.model)
+    build("SASRec", toy)
     assert not torch.is_anomaly_enabled()

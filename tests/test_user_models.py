@@ -1,8 +1,11 @@
+import sys
+
 import pytest
 import torch
 from support import build, walks, write_dataset
 
-from recbole_ext import Recommender, UserError, evaluate, train
+from recbole_ext import Recommender, UserError, compare, evaluate, train
+from recbole_ext.models.fastsasrec import FastSASRec
 from recbole_ext.settings.resolve import resolve
 
 SEQUENTIAL = """
@@ -100,7 +103,9 @@ def test_a_subclass_inherits_the_defaults_of_its_base(tmp_path):
     stock, packed = (resolve({"model": f"others.py:{name}", "dataset": "toy"}) for name in ("Counting", "Packed"))
     assert (stock.model.packed, stock.values["learner"], stock.values["inner_size"]) == (False, "adam", 256)
     assert (packed.model.packed, packed.values["learner"]) == (True, "adamw")
-    (tmp_path / "copied.py").write_text("class GRU4Rec: pass")
+    (tmp_path / "copied.py").write_text(
+        "from recbole.model.abstract_recommender import SequentialRecommender as S\nclass GRU4Rec(S): pass"
+    )
     assert resolve({"model": "copied.py:GRU4Rec", "dataset": "toy"}).values["num_layers"] == 1
 
 
@@ -143,3 +148,80 @@ def test_mistakes(toy, tmp_path, options, message):
     (tmp_path / "needy.py").write_text("import absent_package")
     with pytest.raises(UserError, match=message):
         train(**toy, **options)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "settings"),
+    [
+        ("recbole.model.sequential_recommender", "DIEN", {"mlp_hidden_size": [8]}),
+        ("recbole.model.sequential_recommender", "SHAN", {}),
+        ("recbole.model.sequential_recommender", "SASRec", {}),
+        ("recbole.model.general_recommender", "MultiVAE", {"mlp_hidden_size": [8]}),
+        ("recbole.model.general_recommender", "Pop", {}),
+        ("recbole.model.general_recommender", "EASE", {}),
+        ("recbole_ext.models.fastsasrec", "FastSASRec", {"loss_type": "BPR"}),
+        ("recbole_ext.models.dsframeplus", "DSFramePlus", {"rescore_candidates": 5}),
+    ],
+)
+def test_an_empty_subclass_behaves_as_its_parent(tmp_path, monkeypatch, module, name, settings):
+    monkeypatch.setattr("recbole_ext.models.rescoring.MIN_STEPS", 10)
+    (tmp_path / "empty.py").write_text(f"from {module} import {name}\nclass Child({name}): pass")
+    settings = settings | write_dataset(tmp_path, "small", walks(30, 25)) | {"epochs": 1, "report": False}
+    parent, child = (train(model, **settings, MAX_ITEM_LIST_LENGTH=8) for model in (name, "empty.py:Child"))
+    assert (child.path / "lists.csv").read_text() == (parent.path / "lists.csv").read_text()
+    assert child.settings | {"model": name} == parent.settings
+
+
+def test_a_subclass_of_the_users_own_model_gets_its_file(tmp_path):
+    (tmp_path / "more.py").write_text("from my import MyModel\nclass More(MyModel): pass")
+    (tmp_path / "More.yaml").write_text("learning_rate: 0.5\ncontrol: MyModel")
+    settings = resolve({"model": "more.py:More", "dataset": "toy"})
+    assert (settings.values["my_scale"], settings.values["learning_rate"]) == (0.1, 0.5)
+    assert settings.model.control.name == "MyModel"
+
+
+def test_a_control_that_does_not_exist_is_refused_before_any_training(toy, tmp_path):
+    (tmp_path / "Packed.yaml").write_text("control: Countng")
+    with pytest.raises(UserError, match=r"Packed\.yaml.*Did you mean 'Counting'"):
+        compare(models="Pop,others.py:Packed", **toy)
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "class Mine(FastSASRec):\n    def __init__(self, config, dataset):\n        {}['oops']",
+        "\n\n{}['oops']",
+        "class Mine(GRU4Rec):\n    def full_sort_predict(self, interaction):\n        {}['oops']",
+    ],
+)
+def test_an_error_shows_the_users_own_line(toy, tmp_path, code):
+    imports = "from others import FastSASRec; from recbole.model.sequential_recommender import GRU4Rec\n"
+    (tmp_path / "faulty.py").write_text(imports + code)
+    with pytest.raises(UserError, match=r"(?s)KeyError: 'oops'.*faulty\.py\", line 4.*\{\}\['oops'\]"):
+        train("faulty.py:Mine", **toy | {"epochs": 0})
+
+
+def test_each_model_runs_its_own_current_helpers(tmp_path):
+    source = "from recbole_ext.models.fastsasrec import FastSASRec\nimport layers\nclass Mine(FastSASRec):\n"
+    source += "    def marks():\n        from parts.late import MARK\n        return layers.MARK, MARK"
+
+    def loaded(folder, mark):
+        (tmp_path / folder / "parts").mkdir(parents=True, exist_ok=True)
+        (tmp_path / folder / "mine.py").write_text(source)
+        for helper in ("layers.py", "parts/late.py"):
+            (tmp_path / folder / helper).write_text(f"MARK = {mark}")
+        return resolve({"model": f"{folder}/mine.py:Mine", "dataset": "toy"}).model.code.value
+
+    first, second = loaded("a", 1), loaded("b", 2)
+    assert (second.marks(), first.marks(), loaded("a", 3).marks()) == ((2, 2), (1, 1), (3, 3))
+    assert "layers" not in sys.modules
+
+
+def test_a_key_that_is_read_late_counts_and_one_that_is_never_read_is_listed(toy, caplog):
+    class Late(FastSASRec):
+        def encode_for_training(self, batch):
+            return self.encode(batch), self._config["gate_weights"]
+
+    train(Late, **toy | {"epochs": 1}, gate_weights=1.0, colour="red")
+    assert "has not read these settings, so they may be unused: colour." in caplog.text

@@ -1,6 +1,7 @@
 # DDSRec. Equation numbers are the paper's. Its control is FastSASRec with n_layers equal to trend_layers.
 extends: FastSASRec
 control: FastSASRec
+control_keys: {n_layers: trend_layers}
 
 # Sequence disentanglement
 sequence_disentanglement: True        # False is the ablation w/o SD

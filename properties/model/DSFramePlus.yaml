@@ -21,3 +21,5 @@ holdout_share: 0.1            # latest share of each user's training targets (at
 # Routing at inference
 routing: learned              # learned, fast, slow, random, or oracle (evaluation only)
 budget: auto                  # share of requests for the slow system; auto: the least that keeps 90% of its gain on validation
+
+paper: False

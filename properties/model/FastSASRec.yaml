@@ -25,7 +25,7 @@ softmax_negatives: 2048       # shared uniform negatives; 0, or a catalogue no l
 learner: adamw                # RecBole's optimisers
 learning_rate: 0.003          # constant
 weight_decay: 0.01            # AdamW's
-train_batch_size: 2048        # targets in a batch; left at this default, it shrinks so that small data has 32 batches
+train_batch_size: auto        # targets in a batch; auto: 2,048, or fewer so that small data has 32 batches
 epochs: 200                   # at most
 eval_step: 3                  # epochs between validations; the last epoch is always validated
 stopping_step: 3              # stop when more validations than this bring no new best

@@ -9,15 +9,25 @@ import argparse
 import shlex
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from recbole_ext import __version__
 from recbole_ext.errors import DatasetUnavailable, UserError, did_you_mean
+from recbole_ext.host import keep_freed_memory
 
 COMMANDS = ("train", "resume", "evaluate", "recommend", "convert", "compare", "tune")
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.flags: dict[str, argparse.Action] = {}
+        super().__init__(*args, **kwargs)
+
+    def add_argument(self, *args: Any, **kwargs: Any) -> argparse.Action:
+        action = super().add_argument(*args, **kwargs)
+        self.flags |= dict.fromkeys(action.option_strings, action)
+        return action
+
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
@@ -56,7 +66,7 @@ def _run(argv: list[str]) -> None:
     )
     parser.add_argument("--version", action="version", version=__version__)
     module.add_arguments(parser)
-    switches = {flag for action in parser._actions if action.nargs in (0, "?") for flag in action.option_strings}
+    switches = {flag for flag, action in parser.flags.items() if action.nargs in (0, "?")}
     args, others = parser.parse_known_args(_joined(argv, switches))
     args.settings = {}
     for other in others:
@@ -66,10 +76,11 @@ def _run(argv: list[str]) -> None:
                 f"'{other}' is not expected here. Write a setting as --key=value, with quotes around spaces."
             )
         if not getattr(module, "TAKES_SETTINGS", False):
-            raise UserError(f"There is no option '{flag}'.{did_you_mean(flag, parser._option_string_actions)}")
+            raise UserError(f"There is no option '{flag}'.{did_you_mean(flag, parser.flags)}")
         value = value if "=" in other else "True"
         if args.settings.setdefault(flag[2:], value) != value:
             raise UserError(f"{flag} is given twice, with different values.")
+    keep_freed_memory()
     module.run(args)
 
 

@@ -7,13 +7,13 @@ import os
 from typing import Any
 
 from recbole_ext.runs.folder import Run
+from recbole_ext.settings.keys import SETTINGS
+from recbole_ext.settings.roles import Role
 
 SERVING_OPTIONS = {
-    "routing": "learned, fast, slow, random, or (in evaluation only) oracle",
-    "budget": "share of requests for the slow system, 0 to 1",
-    "diversity": "strength of category-aware selection, 0 to 1",
-    "mask_seen": "leave out the history's items: True, False or auto",
-    "model": "a model of your own must be named again, as file.py:Class",
+    key: ("VALUE", setting.meaning)
+    for key, setting in SETTINGS.items()
+    if setting.role & Role.SERVING or key == "model"
 }
 
 
@@ -27,8 +27,7 @@ def add_options(parser: argparse.ArgumentParser, options: dict[str, tuple[str, s
 
 def add_serving_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a finished run's folder")
-    for name, meaning in SERVING_OPTIONS.items():
-        parser.add_argument(f"--{name}", help=meaning)
+    add_options(parser, SERVING_OPTIONS)
 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -38,7 +37,5 @@ def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def show(finished: Run) -> None:
     """Print a run's results and, last, its folder. Under torchrun, the first process does."""
-    from recbole_ext.runs.wording import summarise
-
     if os.environ.get("RANK", "0") == "0":
-        print(f"{summarise(finished)}\n\n{finished.path}")
+        print(finished)

@@ -11,18 +11,19 @@ from pydantic import PositiveInt
 
 from recbole_ext.comparison.captions import entry_notes
 from recbole_ext.comparison.experiment import find_yaml, read_experiment
-from recbole_ext.comparison.plan import Entry, layered, plan
+from recbole_ext.comparison.plan import Entry, plan
 from recbole_ext.comparison.pool import Pool
 from recbole_ext.comparison.preflight import preflight
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.files import safe_name, write_text
+from recbole_ext.host import borrowed
 from recbole_ext.logs import logging_to_terminal
+from recbole_ext.metrics.registry import registry
 from recbole_ext.report import drawing_report
 from recbole_ext.runs.folder import FINGERPRINT
 from recbole_ext.runs.identity import data_files, digest
-from recbole_ext.settings.checks import CATEGORY_METRICS
-from recbole_ext.settings.resolve import MERGED, ConfigFiles, config_paths
-from recbole_ext.settings.values import COMMON_TYPES, read_yaml, typed
+from recbole_ext.settings.resolve import ConfigFiles, Settings, read_layers
+from recbole_ext.settings.values import typed
 
 if TYPE_CHECKING:  # pandas and scipy are imported only once the experiment is known to be sound
     from recbole_ext.comparison.dataset_results import DatasetResults
@@ -44,7 +45,7 @@ class Comparison:
     def rows(self) -> list[Row]:
         return [row for section in self.sections for row in section.rows]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         from recbole_ext.comparison.formats import terminal
 
         return terminal(self.sections)
@@ -53,7 +54,7 @@ class Comparison:
 def compare(
     experiment: str | Path | None = None,
     *,
-    models: str | Sequence[str] | None = None,
+    models: str | Sequence[str | type] | None = None,
     dataset: str | Sequence[str] | None = None,
     seeds: str | int | Sequence[int] | None = None,
     columns: str | Sequence[str] | None = None,
@@ -71,26 +72,27 @@ def compare(
     if (experiment is None) == (models is None) or "model" in options:
         raise UserError("Name either the models, as in --models=FastSASRec,Pop, or an experiment file.")
     at_once = typed("jobs", jobs, PositiveInt)
-    base = layered(*map(read_yaml, config_paths(config_files)))
+    base = read_layers(config_files)
     file = None if experiment is None else find_yaml(experiment, "experiments")
     given = {
         "entries": models,
-        "datasets": dataset or (None if file else base.get("dataset")),
+        "datasets": dataset
+        or (None if file else next((each["dataset"] for _, each in base[::-1] if "dataset" in each), None)),
         "seeds": options.pop("seed", None) if seeds is None else seeds,
         "columns": columns,
     }
     form = read_experiment(file, {key: value for key, value in given.items() if value is not None})
-    options |= {key: typed(key, options[key], COMMON_TYPES[key]) for key in MERGED if key in options}
     entries = plan(form, base, options)
     by_dataset = [[entry for entry in entries if entry.dataset == name] for name in form.datasets]
-    shown = [_columns(form.columns, each[0].settings.values) for each in by_dataset]
+    shown = [_columns(form.columns, each[0].settings) for each in by_dataset]
 
     with logging_to_terminal(entries[0].settings.values["state"]):
         for first, *_ in by_dataset:
             if not data_files(first.settings):
                 from recbole_ext.runs.execution import load_dataset
 
-                load_dataset(first.settings)  # fetches it, or says what to do
+                with borrowed():
+                    load_dataset(first.settings)  # fetches it, or says what to do
         needed = [job for entry in entries for job in entry.jobs.values()]
         name = f"{safe_name(file.stem if file else entries[0].dataset)}-{digest([job.name for job in needed])[:8]}"
         path = Path(output_dir or HOME / name).expanduser()
@@ -108,15 +110,16 @@ def compare(
     return comparison
 
 
-def _columns(chosen: list[str] | None, values: dict[str, Any]) -> list[str]:
-    names = [name.lower() for name in (*values["metrics"], *CATEGORY_METRICS)]
-    known = [name if name == "gauc" else f"{name}@{k}" for name in names for k in values["topk"]] + ["slow_rate"]
+def _columns(chosen: list[str] | None, settings: Settings) -> list[str]:
+    values, metrics = settings.values, [*settings.metrics, *(each for each in registry().values() if each.categories)]
+    known = [each.key + f"@{k}" * each.cut_off for each in metrics for k in values["topk"]] + ["slow_rate"]
     for column in chosen or ():
         if column.lower() not in known:
             hint = did_you_mean(column, known)
             raise UserError(f"The column '{column}' is not measured: it needs a place in metrics and topk.{hint}")
     k = values["valid_metric"].partition("@")[2] or max(values["topk"])
     usual = [values["valid_metric"], f"ndcg@{k}", f"hit@{k}", f"categoryentropy@{k}", "slow_rate"]
+    usual += [each.key + f"@{k}" * each.cut_off for each in settings.metrics if each.code]
     return list(dict.fromkeys(column.lower() for column in chosen or usual))
 
 

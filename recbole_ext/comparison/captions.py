@@ -7,11 +7,10 @@ from typing import Any
 
 from recbole_ext.comparison.plan import Entry
 from recbole_ext.runs.wording import FITTED_ON_VALIDATION
-from recbole_ext.settings.model_entries import find_model
+from recbole_ext.settings.keys import keys_for
+from recbole_ext.settings.model_entries import ModelEntry
 from recbole_ext.settings.resolve import Settings
-
-# With the control's own properties, these make its backbone and training.
-_TRAINING = ("recipe", "MAX_ITEM_LIST_LENGTH", "clip_grad_norm", "eval_step", "valid_metric", "diversity")
+from recbole_ext.settings.roles import Role
 
 
 def entry_notes(entries: list[Entry]) -> list[str]:
@@ -53,21 +52,23 @@ def _control_note(entry: Entry, entries: list[Entry]) -> str:
         return ""
     needed = _control_settings(entry.settings, control)
     differences = {
-        other.label: [key for key, value in needed.items() if other.settings.values[key] != value]
+        other.label: [key for key, value in needed.items() if other.settings.values.get(key) != value]
         for other in entries
-        if other.settings.model.name == control
+        if other.settings.model.name == control.name
     }
     if not differences:
-        return f"compared without its control, {control}, so a gain cannot be credited to the method."
+        return f"compared without its control, {control.name}, so a gain cannot be credited to the method."
     nearest = min(differences, key=lambda label: len(differences[label]))
     if differences[nearest]:
         wanted = ", ".join(f"{key}={needed[key]}" for key in differences[nearest])
-        return f"compared without its control, {control} with {wanted}, so a gain cannot be credited to the method."
+        return (
+            f"compared without its control, {control.name} with {wanted}, so a gain cannot be credited to the method."
+        )
     return "" if nearest == entries[0].label else f"its control is {nearest}, not the reference."
 
 
-def _control_settings(settings: Settings, control: str) -> dict[str, Any]:
-    needed = {
-        key: settings.values[key] for key in (*find_model(control).defaults(), *_TRAINING) if key in settings.values
-    }
-    return needed | ({"n_layers": settings.values["trend_layers"]} if "trend_layers" in settings.values else {})
+def _control_settings(settings: Settings, control: ModelEntry) -> dict[str, Any]:
+    """The control's own settings and the recipe's, as this entry has them; its file may take some from other keys."""
+    keys = [*control.defaults(), *sorted(keys_for(Role.RECIPE))]
+    sources = dict(zip(keys, keys, strict=True)) | settings.model.about("control_keys", {})
+    return {key: settings.values[source] for key, source in sources.items() if source in settings.values}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from recbole_ext.comparison.gains import Row
+from recbole_ext.report.text_table import TextTable
 from recbole_ext.runs.folder import Run
-from recbole_ext.runs.text_table import TextTable
 from recbole_ext.runs.wording import describe_protocol, group_label, metric_label
 
 SIGNIFICANT = 0.05

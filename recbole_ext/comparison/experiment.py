@@ -12,12 +12,13 @@ from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.settings.keys import Seed
 from recbole_ext.settings.model_entries import PROPERTIES
 from recbole_ext.settings.values import read_yaml
+from recbole_ext.validation import problem_in
 
 
 def _listed(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
-    return [value] if isinstance(value, int) else value
+    return [value] if isinstance(value, int | type) else value
 
 
 def _distinct(values: list[Any]) -> list[Any]:
@@ -36,7 +37,7 @@ def _entries(value: Any) -> Any:
     entries = _listed(value)
     if not isinstance(entries, list | tuple):
         return value
-    return [{"model": entry} if isinstance(entry, str) else entry for entry in entries]
+    return [{"model": entry} if isinstance(entry, str | type) else entry for entry in entries]
 
 
 Values = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
@@ -50,7 +51,7 @@ class _Form(BaseModel):
 class EntryForm(_Form):
     """One row of the table."""
 
-    model: str | None = None
+    model: str | type | None = None
     evaluate: str | None = None
     """In place of `model`: the label of an entry whose runs are tested again under other serving settings."""
     label: Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$")] | None = None
@@ -91,7 +92,7 @@ def read_experiment(path: Path | None, given: dict[str, Any]) -> Experiment:
         for name in entry.datasets.keys() - experiment.datasets.keys() - chosen.keys():
             raise UserError(f"An entry has settings for '{name}', which is not among the experiment's datasets.")
         entry.seeds = None if "seeds" in given else entry.seeds
-        if path and entry.model and ".py:" in entry.model and "entries" not in given:
+        if path and isinstance(entry.model, str) and ".py:" in entry.model and "entries" not in given:
             beside = path.parent / entry.model.rpartition(":")[0]
             entry.model = str(path.parent / entry.model) if beside.is_file() else entry.model
     experiment.datasets = {name: experiment.datasets.get(name, {}) | values for name, values in chosen.items()}
@@ -102,13 +103,12 @@ def _validated(content: dict[str, Any], path: Path | None) -> Experiment:
     try:
         return Experiment.model_validate(content)
     except ValidationError as error:
-        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    where, place = f"{path}: " if path else "", problem["loc"]
-    if problem["type"] == "extra_forbidden":
-        known = (EntryForm if len(place) > 1 else Experiment).model_fields
-        hint = did_you_mean(str(place[-1]), known) or f" The keys are {', '.join(known)}."
-        raise UserError(f"{where}there is no key '{place[-1]}' here.{hint} A run's settings go under `settings`.")
+        place, reason, unknown_key = problem_in(error, {*Experiment.model_fields, *EntryForm.model_fields})
+    where = f"{path}: " if path else ""
+    if unknown_key:
+        known = ", ".join((EntryForm if len(place) > 1 else Experiment).model_fields)
+        raise UserError(f"{where}{reason} The keys here are {known}. A run's settings go under `settings`.")
     if place == ("datasets",) and content["datasets"] is None:
         raise UserError("Name a dataset, as in --dataset=ml-100k, or under `datasets` in an experiment file.")
     name = " ".join(f"number {part + 1}" if isinstance(part, int) else part for part in place)
-    raise UserError(f"{where}{name} is not valid: {problem['msg'].removeprefix('Value error, ')}.")
+    raise UserError(f"{where}{name} is not valid: {reason}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from recbole_ext.comparison.dataset_results import METHOD, DatasetResults
 from recbole_ext.comparison.gains import Row
 from recbole_ext.files import spreadsheet_text, write_csv
-from recbole_ext.runs.text_table import for_terminal, grid
+from recbole_ext.report.text_table import for_terminal, grid
 
 CSV_COLUMNS = [field.name for field in fields(Row) if field.name not in ("gain_low", "gain_high")]
 _LATEX = str.maketrans(

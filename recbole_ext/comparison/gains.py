@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from recbole_ext.evaluation.significance import holm, paired_test
+from recbole_ext.metrics.lists import Lists
+from recbole_ext.metrics.registry import registry
 from recbole_ext.runs.folder import USERS, Run
 
-# RecBole's top-k metrics for one target, at a rank within k. Its own classes would cost the import of torch.
-AT_RANK: dict[str, Callable[[np.ndarray, int], np.ndarray | float]] = {
-    "hit": lambda rank, k: 1.0,
-    "recall": lambda rank, k: 1.0,
-    "precision": lambda rank, k: 1 / k,
-    "mrr": lambda rank, k: 1 / rank,
-    "map": lambda rank, k: 1 / rank,
-    "ndcg": lambda rank, k: 1 / np.log2(rank + 1),
-}
 Cell = tuple[bool, str, str]  # masked, group, metric
 
 
@@ -110,7 +102,7 @@ def _measure(run: Run) -> dict[Cell, tuple[float, np.ndarray | None]]:
 
 def _per_case(cases: pd.DataFrame, metric: str, served: bool) -> np.ndarray | None:
     name, _, k = metric.partition("@")
-    if name in AT_RANK:
-        ranks = cases["rank" if served else "rank_unmasked"].to_numpy(float)  # NaN for an unreachable target
-        return np.where(ranks <= int(k), AT_RANK[name](ranks, int(k)), 0.0)
+    if (known := registry().get(name)) and known.ranks_only:
+        ranks = cases["rank" if served else "rank_unmasked"].fillna(0).to_numpy(int)
+        return Lists(int(k), ranks).measure([known], [int(k)])[metric]
     return cases[metric].to_numpy(float) if served and metric in cases else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,17 +12,11 @@ from recbole_ext.comparison.experiment import EntryForm, Experiment
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.files import safe_name
 from recbole_ext.runs.identity import digest, identity
-from recbole_ext.settings.keys import IGNORED, SERVING
-from recbole_ext.settings.resolve import MERGED, Settings, refuse_other_keys, resolve, resolve_saved
+from recbole_ext.settings.keys import keys_for
+from recbole_ext.settings.resolve import Layer, Settings, refuse_other_keys, resolve_layers, resolve_saved
+from recbole_ext.settings.roles import Role
+from recbole_ext.user_code import name_of
 
-# The keys that decide the test cases, and how they are measured.
-SHARED = (
-    *("eval_args", "mask_seen", "tie_order", "split_seed", "benchmark_filename", "rm_dup_inter", "val_interval"),
-    *("user_inter_num_interval", "item_inter_num_interval", "filter_inter_by_user_or_item"),
-    *("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD", "data_path", "metrics", "topk", "tail_ratio"),
-    *("length_threshold", "popularity_share", "category_column", "category_level", "category_counting"),
-)
-REEVALUATED = (SERVING - {"mask_seen"}) | {"category_shrink"}
 _OWN_PLACE = {"model": "entries", "dataset": "datasets", "seed": "seeds", "output_dir": "--output_dir"}
 
 
@@ -58,7 +52,7 @@ class Entry:
         return next(iter(self.jobs.values())).settings
 
 
-def plan(experiment: Experiment, base: dict[str, Any], overrides: dict[str, Any]) -> list[Entry]:
+def plan(experiment: Experiment, base: list[Layer], overrides: dict[str, Any]) -> list[Entry]:
     """`base` lies under the experiment's settings, and `overrides` over them."""
     forms = _labelled(experiment.entries)
     entries = []
@@ -66,21 +60,25 @@ def plan(experiment: Experiment, base: dict[str, Any], overrides: dict[str, Any]
         made: dict[str, Entry] = {}
         for label, form in sorted(forms.items(), key=lambda pair: pair[1].evaluate is not None):
             with blaming(label):
-                own = layered(form.settings, form.datasets.get(dataset, {}))
+                here = form.datasets.get(dataset, {})
+                own = form.settings | here
                 if form.evaluate is None:
                     for key in _OWN_PLACE.keys() & {*experiment.settings, *for_dataset, *own}:
                         raise UserError(f"'{key}' does not go among the settings: use {_OWN_PLACE[key]}.")
-                    values = layered(base, experiment.settings, for_dataset, own, overrides)
-                    jobs = _trainings(
-                        values | {"model": form.model, "dataset": dataset}, form.seeds or experiment.seeds
-                    )
+                    named = {"model": form.model, "dataset": dataset}
+                    layers = [
+                        (None, each)
+                        for each in (experiment.settings, for_dataset, form.settings, here, overrides, named)
+                    ]
+                    jobs = _trainings(resolve_layers([*base, *layers]), form.seeds or experiment.seeds)
                 else:
-                    refuse_other_keys(own, REEVALUATED, "An entry with `evaluate`")
+                    refuse_other_keys(own, keys_for(Role.SERVING) - keys_for(Role.PROTOCOL), "An entry with `evaluate`")
                     jobs = _evaluations(
                         made[form.evaluate], form.seeds, {k: overrides.get(k, v) for k, v in own.items()}
                     )
                 made[label] = Entry(label, dataset, jobs)
-                for key in set(own) & set(made[label].settings.unused) - IGNORED:
+                _ = made[label].settings.model.control  # a mistake in it shows now, not after the training
+                for key in set(own) & set(made[label].settings.unused) - keys_for(Role.UNUSED):
                     raise UserError(f"{key} has no effect on {made[label].settings.model.name}. Remove it.")
         entries += _check_shared([made[label] for label in forms])
     return entries
@@ -95,21 +93,12 @@ def blaming(label: str) -> Iterator[None]:
         raise UserError(f"Entry '{label}': {error}") from None
 
 
-def layered(*layers: dict[str, Any]) -> dict[str, Any]:
-    """Later layers overrule earlier ones, and nested settings merge as they do between config files."""
-    values: dict[str, Any] = {}
-    for key, value in (pair for layer in layers for pair in layer.items()):
-        nested = key in MERGED and isinstance(value, dict) and isinstance(values.get(key), dict)
-        values[key] = values[key] | value if nested else value
-    return values
-
-
 def _labelled(forms: list[EntryForm]) -> dict[str, EntryForm]:
     labelled: dict[str, EntryForm] = {}
     for number, form in enumerate(forms, 1):
         if (form.model is None) == (form.evaluate is None):
             raise UserError(f"Entry number {number} needs either `model` or `evaluate`.")
-        label = form.label or (form.model or form.evaluate or "").rpartition(".py:")[2]
+        label = form.label or form.evaluate or name_of(form.model)
         if label in labelled or any(other.label == label for other in forms if other is not form):
             if form.label:
                 raise UserError(f"Two entries have the label '{label}'. Give each its own.")
@@ -123,14 +112,10 @@ def _labelled(forms: list[EntryForm]) -> dict[str, EntryForm]:
     return labelled
 
 
-def _trainings(values: dict[str, Any], seeds: list[int] | None) -> dict[int, Job]:
-    first = resolve(values)
+def _trainings(first: Settings, seeds: list[int] | None) -> dict[int, Job]:
     if first.values["eval_args"]["split"] == {"LS": "valid_only"}:
         raise UserError("The split LS: valid_only has no test cases to compare. Use valid_and_test.")
-    return {
-        seed: Job(Settings(first.model, first.values | {"seed": seed}, first.given, first.unused))
-        for seed in seeds or [first.values["seed"]]
-    }
+    return {seed: Job(replace(first, values=first.values | {"seed": seed})) for seed in seeds or [first.values["seed"]]}
 
 
 def _evaluations(source: Entry, seeds: list[int] | None, changes: dict[str, Any]) -> dict[int, Job]:
@@ -139,7 +124,7 @@ def _evaluations(source: Entry, seeds: list[int] | None, changes: dict[str, Any]
         if seed not in source.jobs:
             raise UserError(f"'{source.label}' is not trained with seed {seed}. Add it to that entry's seeds.")
         trained = source.jobs[seed]
-        settings = resolve_saved(trained.settings.saved_values, changes | {"model": trained.settings.model.reference})
+        settings = resolve_saved(trained.settings.saved_values, changes | trained.settings.code)
         jobs[seed] = trained if settings.values == trained.settings.values else Job(settings, trained, changes)
     return jobs
 
@@ -147,7 +132,7 @@ def _evaluations(source: Entry, seeds: list[int] | None, changes: dict[str, Any]
 def _check_shared(entries: list[Entry]) -> list[Entry]:
     first = entries[0]
     for entry in entries[1:]:
-        for key in SHARED:
+        for key in sorted(keys_for(Role.PROTOCOL)):
             ours, theirs = entry.settings.values.get(key), first.settings.values.get(key)
             if ours != theirs:
                 raise UserError(

@@ -7,19 +7,20 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from recbole_ext.comparison import worker
 from recbole_ext.comparison.plan import Job
-from recbole_ext.files import write_text
+from recbole_ext.runs.api import carry_out, evaluate, resume
 from recbole_ext.runs.folder import LOG, Run
-from recbole_ext.settings.keys import MACHINE
-from recbole_ext.settings.values import to_yaml
+from recbole_ext.settings.keys import keys_for
+from recbole_ext.settings.roles import Role
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.1
@@ -92,27 +93,16 @@ class Pool:
         return claim
 
     def _start(self, job: Job, environment: dict[str, str]) -> subprocess.Popen[bytes]:
-        run, values = self.run_of(job), job.settings.values
-        options = {key: values[key] for key in sorted(MACHINE)}
+        run, settings = self.run_of(job), job.settings
+        options = {key: settings.values[key] for key in keys_for(Role.MACHINE)} | settings.code
         if job.source:
-            command = ["evaluate", str(self.run_of(job.source).path.resolve())]
-            options |= {key: values[key] for key in job.changes} | {"output_dir": run.path}
-        elif run.checkpoints:
-            command = ["resume", str(run.path.resolve())]
+            changes = {key: settings.values[key] for key in job.changes} | {"output_dir": run.path}
+            call = partial(evaluate, self.run_of(job.source).path, **options | changes)
         else:
-            write_text(self._work_file(job, "yaml"), to_yaml(job.settings.saved_values))
-            command, options = ["train"], {"config_files": self._work_file(job, "yaml"), "output_dir": run.path}
-        for key, value in options.items():
-            command.append(f"--{key}={','.join(map(str, value)) if isinstance(value, list) else value}")
-        log.info("Starting to %s; see %s", command[0], run.path / LOG)
+            call = partial(resume, run.path, **options) if run.checkpoints else partial(carry_out, settings, run)
+        log.info("Starting %s; see %s", job.name, run.path / LOG)
         with self._work_file(job, "log").open("wb") as output:
-            return subprocess.Popen(
-                [sys.executable, "-m", "recbole_ext", *command],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=output,
-                env=environment,
-            )
+            return worker.start(call, stderr=output, env=environment)
 
     def _conclude(self, started: _Started) -> None:
         job, run = started.job, self.run_of(started.job)
@@ -126,7 +116,6 @@ class Pool:
         else:
             log.info("Finished %s in %.1f s.", job.name, time.monotonic() - started.began)
             self._work_file(job, "log").unlink()
-        self._work_file(job, "yaml").unlink(missing_ok=True)
         started.claim.release()
 
 
@@ -143,7 +132,7 @@ def _environment(processes: int) -> dict[str, str]:
 def _cause(status: int, output: Path) -> str:
     if status < 0:
         return f"killed by signal {-status}" + ", perhaps for lack of memory" * (-status == signal.SIGKILL)
-    lines = output.read_text("utf-8", "replace").strip().splitlines()
-    errors = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]
-    traceback = lines[-1:] if any(line.startswith("Traceback") for line in lines) else []
-    return (errors or traceback or [f"exit status {status}"])[-1].rstrip(".")
+    if status == worker.REFUSED:
+        return " ".join(worker.message_in(output.read_bytes()).split()).rstrip(".")
+    lines = worker.message_in(output.read_bytes()).splitlines()
+    return lines[-1].rstrip(".") if any(line.startswith("Traceback") for line in lines) else f"exit status {status}"

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
 from recbole_ext.comparison.dataset_results import METHOD, DatasetResults
+from recbole_ext.comparison.gains import Row
 from recbole_ext.files import safe_name
-from recbole_ext.report import figures
+from recbole_ext.report.chart import GREY, Chart, Legend, colours, short
 from recbole_ext.report.page import Part, data_facts, write_page
+from recbole_ext.runs import figures
+from recbole_ext.runs.wording import metric_label
 
 
 def write_comparison_report(folder: Path, title: str, sections: list[DatasetResults]) -> None:
@@ -23,7 +30,7 @@ def _part(section: DatasetResults) -> Part:
     groups = {name: section.select(masked, group, headline) for group, name in section.group_labels().items()}
     by_group = {label: {name: rows[label].mean for name, rows in groups.items() if label in rows} for label in runs}
     charts = [
-        figures.gains(section.select(masked, "all", headline), list(runs)),
+        _gains(section.select(masked, "all", headline), list(runs)),
         figures.learning(runs),
         figures.groups(by_group, headline),
         figures.lengths(next(iter(runs.values()))),
@@ -34,3 +41,23 @@ def _part(section: DatasetResults) -> Part:
     folders = "\n".join(f"{label}: {run.path.name}" for label, seeds in section.runs.items() for run in seeds)
     prefix = f"{safe_name(section.dataset)}-"
     return Part(section.dataset, data_facts(metrics), notes, section.tables(), charts, prefix, {"Runs": folders})
+
+
+def _gains(rows: dict[str, Row], labels: list[str]) -> Chart | None:
+    """`rows` are those of one metric, and the first of `labels` is the reference."""
+    if not (shown := {label: row for label, row in rows.items() if row.gain is not None}):
+        return None
+
+    def draw(axes: Axes) -> Legend:
+        axes.axvline(0, color=GREY, linewidth=1)
+        for place, (label, row) in enumerate(shown.items()):
+            colour = colours(labels)[label]
+            axes.plot(np.array([row.gain_low, row.gain_high], dtype=float), [place, place], color=colour)
+            axes.plot(np.array([row.gain]), [place], "o", color=colour)
+        axes.set_yticks(range(len(shown)), map(short, shown))
+        axes.set(xlabel=f"Gain in {metric_label(row.metric)}", ylim=(len(shown) - 0.5, -0.5))
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        return []
+
+    return Chart("gains", f"Gain over {labels[0]}", "With its 95% interval over users, which omits seed noise.", draw)

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 from recbole.data.dataloader import TrainDataLoader, UserDataLoader
+from recbole.data.interaction import Interaction
 from recbole.sampler import RepeatableSampler, Sampler
 
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.errors import UserError
-from recbole_ext.nn.histories import Histories, count_within
+from recbole_ext.nn.histories import count_within
 from recbole_ext.nn.packing import Feed, Packed, pack
 from recbole_ext.nn.processes import rank, world_size
 
-MIN_BATCHES, MIN_BATCH_SIZE = 32, 64
-AUTOENCODERS = ("MultiDAE", "MultiVAE", "MacridVAE", "CDAE", "ENMF", "DiffRec", "LDiffRec")  # they train on users
+BATCH_SIZE, MIN_BATCHES, MIN_BATCH_SIZE = 2048, 32, 64  # of `train_batch_size: auto`
 
 
 def negative_sampler(config: Any, train: EventDataset) -> Any:
@@ -33,10 +33,25 @@ def negative_sampler(config: Any, train: EventDataset) -> Any:
         raise UserError(str(error)) from None
 
 
-def recbole_loader(config: Any, train: EventDataset) -> TrainDataLoader | UserDataLoader:
-    if config["model"] in AUTOENCODERS:
-        return UserDataLoader(config, train, None, shuffle=True)
-    return TrainDataLoader(config, train, negative_sampler(config, train), shuffle=config["shuffle"])
+class RecBoleLoader:
+    """RecBole's own loader, shuffled afresh from each epoch's seed."""
+
+    def __init__(self, config: Any, train: EventDataset, model: Any) -> None:
+        if config.settings.model.needs.trains_on_users:
+            self.batches = UserDataLoader(config, train, None, shuffle=True)
+        else:
+            self.batches = TrainDataLoader(config, train, negative_sampler(config, train), shuffle=config["shuffle"])
+        self.batches.model = model  # dynamic negative sampling scores with it
+        self.n_targets = self.batches.sample_size
+
+    def set_epoch(self, epoch: int) -> None:
+        self.batches.generator.manual_seed(random.getrandbits(32))
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[Interaction]:
+        return iter(self.batches)
 
 
 @dataclass(frozen=True)
@@ -83,7 +98,8 @@ class PackedLoader:
     def __init__(self, config: Any, train: EventDataset, feed: Feed, overlap: float) -> None:
         self.config, self.dataset, self.feed, self.overlap = config, train, feed, overlap
         self.spans = train.events.training_spans()
-        self.items = torch.from_numpy(train.events.items).to(config["device"])
+        self.every = train.events.histories(self.spans[2][:1], config["device"])  # its columns stay on the device
+        self.items = self.every.items
         self.sampler = negative_sampler(config, train)
         self.set_epoch(0)
 
@@ -97,8 +113,8 @@ class PackedLoader:
         supervised = np.cumsum((windows.queries + self.feed.cloze * (windows.ends - windows.begins))[order])
         self.n_targets = round(supervised[-1])
         size = self.config["train_batch_size"]
-        if "train_batch_size" not in self.config.settings.given:  # small data would stop early after a handful of steps
-            size = min(size, max(MIN_BATCH_SIZE, self.n_targets / MIN_BATCHES))
+        if size == "auto":  # small data would stop early after a handful of steps
+            size = min(BATCH_SIZE, max(MIN_BATCH_SIZE, self.n_targets / MIN_BATCHES))
         n_batches = max(1, round(self.n_targets / size))
         cuts = [0]
         for cut in np.searchsorted(supervised, np.arange(1, n_batches) * self.n_targets / n_batches, side="right"):
@@ -118,7 +134,9 @@ class PackedLoader:
     def _pack(self, chosen: np.ndarray) -> Packed:
         windows, events = self.windows, self.dataset.events
         ends, queries = windows.ends[chosen], windows.queries[chosen]
-        batch = pack(Histories(self.items, windows.begins[chosen], ends), queries, self.feed.appended)
+        batch = pack(
+            replace(self.every, begins=windows.begins[chosen], ends=ends, users=None), queries, self.feed.appended
+        )
         batch.targets = self.items[batch.origins[batch.slots - self.feed.appended] + 1]
         if self.sampler is not None:
             targets = np.repeat(ends - queries + 1, queries) + count_within(queries)

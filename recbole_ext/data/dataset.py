@@ -18,11 +18,12 @@ from torch import Tensor
 
 from recbole_ext.data.catalogue import Catalogue, read_catalogue
 from recbole_ext.data.events import CONTEXT, TEST, TRAIN, VALID, Events
+from recbole_ext.data.inputs import basket_keys, basket_numbers, column_type, in_seconds, units_in_a_second
 from recbole_ext.data.loading import LoadedDataset
 from recbole_ext.data.prefixes import PrefixRows
 from recbole_ext.data.splitting import event_order, sequence_starts, split_events
 from recbole_ext.errors import UserError, did_you_mean
-from recbole_ext.nn.histories import count_within
+from recbole_ext.nn.histories import BASKET, TIME, count_within
 from recbole_ext.settings.model_entries import DATASET_CONFIGS
 
 
@@ -47,9 +48,10 @@ class EventDataset(LoadedDataset):
             self._unfold_lists(history_field)
         else:
             self._order_and_split()
-        del self.exact_times
+        del self.exact
         self.expose_columns()
-        self.catalogue = read_catalogue(self, config, config.settings.given)
+        self.catalogue = read_catalogue(self, config, config.inputs.vectors)
+        self.catalogue.require(config.inputs, config["model"])
         if not len(self.events.targets(TRAIN)):
             raise UserError(
                 "No user has two training events, so there is nothing to learn. Check the split, and USER_ID_FIELD."
@@ -70,7 +72,7 @@ class EventDataset(LoadedDataset):
         return np.repeat(np.array([TRAIN, VALID, TEST], dtype=np.int8), self.file_size_list)
 
     def _order_and_split(self) -> None:
-        config, times = self.config, self.exact_times
+        config, times = self.config, self.exact.get(self.time_field)
         users, items = (self.columns[field].numpy() for field in (self.uid_field, self.iid_field))
         in_time = config["eval_args"]["order"] == "TO"
         keys = [self._file_phases()] if self.benchmark_filename_list else []
@@ -84,10 +86,26 @@ class EventDataset(LoadedDataset):
             phases = keys[0][order]
         else:
             phases = split_events(users, times, config["eval_args"], self._calcu_split_ids, config["split_seed"])
-        self.events = Events(users, items, sequence_starts(users), phases, times)
+        starts = sequence_starts(users)
+        self.events = Events(users, items, starts, phases, times, self._declared(order, starts))
+
+    def _declared(self, order: np.ndarray, starts: np.ndarray) -> dict[str, np.ndarray]:
+        inputs, exact = self.config.inputs, {name: column[order] for name, column in self.exact.items()}
+        columns = {name: exact[name].astype(column_type(self, name)) for name in inputs.columns}
+        if inputs.times:
+            columns[TIME] = in_seconds(exact[self.time_field])
+        if inputs.baskets:
+            columns[BASKET] = basket_numbers(
+                basket_keys(exact.get(self.basket_field), exact.get(self.time_field)), starts
+            )
+        return columns
 
     def _unfold_lists(self, history_field: str) -> None:
         """Make each row of pre-split files, with its own history, a sequence whose only target is its last event."""
+        if declared := self.config.inputs.of_events:
+            raise UserError(
+                f"{self.config['model']} reads each event's {declared[0]}, so it needs files of events, not lists."
+            )
         suffix = self.config["LIST_SUFFIX"]
         lengths = (self.columns[history_field] > 0).sum(1).numpy() + 1
         rows, steps = np.repeat(np.arange(len(lengths)), lengths), count_within(lengths)
@@ -141,6 +159,11 @@ class EventDataset(LoadedDataset):
         """That of the training events; a saved model remembers it."""
         return float(self.events.repeat_share())
 
+    @cached_property
+    def dated(self) -> bool:
+        """Whether its times are dates, and not positions or the like; a saved model remembers it."""
+        return self.events.times is not None and units_in_a_second(self.events.times) is not None
+
     @property
     def user_tokens(self) -> np.ndarray:
         return self.field2id_token[self.uid_field]
@@ -168,6 +191,9 @@ class EventDataset(LoadedDataset):
                 digest.update(table[name].contiguous().numpy().data)
         for weights in self._preloaded_weight.values():
             digest.update(weights.tobytes())
+        for column in (*self.events.columns.values(), *[self.catalogue.vectors] * self.config.inputs.vectors):
+            digest.update(np.ascontiguousarray(column).data)
+        digest.update("\n".join(self.catalogue.titles * self.config.inputs.titles).encode())
         return digest.hexdigest()
 
 

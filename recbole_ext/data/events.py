@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -45,6 +45,7 @@ class Events:
     starts: np.ndarray  # for each event, the first event of its sequence
     phases: np.ndarray
     times: np.ndarray | None = None
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # those that the model declares
 
     def __len__(self) -> int:
         return len(self.items)
@@ -56,7 +57,9 @@ class Events:
 
     def histories(self, ends: np.ndarray, device: torch.device | None = None) -> Histories:
         """The histories that end just before these places."""
-        return Histories(torch.from_numpy(self.items).to(device), self.starts[ends - 1], ends, self.users[ends - 1])
+        columns = {name: torch.from_numpy(column).to(device) for name, column in self.columns.items()}
+        items = torch.from_numpy(self.items).to(device)
+        return Histories(items, self.starts[ends - 1], ends, self.users[ends - 1], columns)
 
     def cases(self, phase: int, device: torch.device | None = None) -> Cases:
         targets = self.targets(phase)

@@ -6,7 +6,6 @@ import logging
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from recbole.utils import FeatureSource, FeatureType
 
 from recbole_ext import compat as _compat  # noqa: F401
 from recbole_ext.data.atomic import AtomicFile
+from recbole_ext.data.catalogue import choose_column
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.k_core import CountRule, core_rows
 
@@ -26,12 +26,22 @@ _NAMING_COLUMNS = ("val_interval", "threshold", "normalize_field", "numerical_fe
 _FILTERS = ("user_inter_num_interval", "item_inter_num_interval", "val_interval", "filter_inter_by_user_or_item")
 
 
+class _JoiningSeries(pd.Series):
+    def agg(self, how: Any) -> Any:
+        return self.map(how) if how is len else how(list(self))
+
+
+class _JoiningFrame(pd.DataFrame):
+    _constructor_sliced = _JoiningSeries
+
+
 class LoadedDataset(SequentialDataset):
     """Ids are text, and are numbered in sorted order. User and item files never add a user or an item."""
 
     inter_feat: Any
     user_feat: Any
     item_feat: Any
+    exact: dict[Any, np.ndarray]  # some columns as they were read, before RecBole rounds or scales them
 
     def _load_data(self, token: str, dataset_path: str) -> None:
         parts = [f"{token}.{part}" for part in self.benchmark_filename_list or ()] or [token]
@@ -51,7 +61,7 @@ class LoadedDataset(SequentialDataset):
             wanted |= dict.fromkeys(self.config["selected_features"] or (), "selected_features")
         for setting in _NAMING_COLUMNS:
             wanted |= {column: setting for column in self.config[setting] or () if column in file.types}
-        if self.config["RATING_FIELD"] in file.types and "RATING_FIELD" in self.config.settings.model.keys_read():
+        if self.config["RATING_FIELD"] in file.types and self.config.settings.model.needs.ratings:
             wanted[self.config["RATING_FIELD"]] = "RATING_FIELD"
         if source == "inter" or (source == "user" and wanted):
             wanted[self.uid_field] = "USER_ID_FIELD"
@@ -63,9 +73,22 @@ class LoadedDataset(SequentialDataset):
                 wanted[str(self.time_field)] = "TIME_FIELD, which order=TO needs"
             if self.iid_field + self.config["LIST_SUFFIX"] in file.types:
                 wanted[self.iid_field + self.config["LIST_SUFFIX"]] = "LIST_SUFFIX"
+            wanted |= self._declared_columns(file)
         for column, setting in wanted.items():
             file.require(column, setting)
         return [column for column in file.types if column in wanted]
+
+    def _declared_columns(self, file: AtomicFile) -> dict[str, str]:
+        """Those that the model's `inputs` need, each with what asks for it."""
+        inputs, reader = self.config.inputs, f"{self.config['model']} reads it"
+        self.basket_field = choose_column(file, self.config, "basket_column") if inputs.baskets else None
+        for name in inputs.columns:
+            if file.types.get(name) in _SEQUENCES:
+                raise UserError(f"{file.path}: '{name}' should have the type token or float, because {reader}.")
+        timed = inputs.times or (inputs.baskets and not self.basket_field)
+        return dict.fromkeys(
+            filter(None, [*inputs.columns, self.basket_field, str(self.time_field) if timed else None]), reader
+        )
 
     def _load_feat(self, filepath: str, source: FeatureSource | str) -> pd.DataFrame | None:
         file = AtomicFile(Path(filepath), self.config["field_separator"], self.config["encoding"])
@@ -126,15 +149,15 @@ class LoadedDataset(SequentialDataset):
         if self.benchmark_filename_list is None:
             self._data_filtering()
         self._keep_features_of_known_ids()
-        times = self.inter_feat[self.time_field].to_numpy(copy=True) if self.time_field in self.inter_feat else None
         self._remap_ID_all()
         self._user_item_feat_preparation()
         self._fill_nan()
+        names = (self.time_field, self.basket_field, *self.config.inputs.columns)
+        self.exact = {name: self.inter_feat[name].to_numpy(copy=True) for name in names if name in self.inter_feat}
         self._set_label_by_threshold()
         self._normalize()
         self._discretization()
         self._preload_weight_matrix()
-        self.exact_times = times
 
     def _data_filtering(self) -> None:
         read = len(self.inter_feat)
@@ -231,8 +254,11 @@ class LoadedDataset(SequentialDataset):
 
     def _discretization(self) -> None:
         """RecBole's measures and joins sequences through `Series.agg`, whose meaning changed in pandas 3."""
-        with mock.patch.object(pd.Series, "agg", lambda rows, how: rows.map(how) if how is len else how(list(rows))):
+        plain = {name: getattr(self, name) for name in self.feat_name_list}
+        if self.config["numerical_features"] or self.config["discretization"]:
+            self.__dict__.update({name: _JoiningFrame(feat) for name, feat in plain.items()})
             super()._discretization()
+            self.__dict__.update({name: pd.DataFrame(getattr(self, name)) for name in plain})
 
     def _drop_unused_col(self) -> None:
         for source, fields in (self.config["unused_col"] or {}).items():

@@ -11,15 +11,14 @@ import torch
 from torch import Tensor, distributed
 from tqdm import tqdm
 
-from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import TEST, VALID, Cases
-from recbole_ext.evaluation.collector import RankingCollector
+from recbole_ext.evaluation.measuring import MetricSet
 from recbole_ext.evaluation.sampling import draw_negatives
-from recbole_ext.models.routed import RoutedRecommender
+from recbole_ext.metrics.registry import registry
+from recbole_ext.models.adapter import Adapter
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.processes import rank, world_size
 from recbole_ext.ranking.pipeline import Policy, Ranker, Ranking
-from recbole_ext.settings.checks import CATEGORY_METRICS
 
 # `valid_users: auto` samples the validation cases once they need more scores than this, down to at least MIN_SAMPLE.
 MAX_VALID_SCORES, MIN_SAMPLE = 10**9, 5000
@@ -36,20 +35,21 @@ class Query:
     route: np.ndarray | None = None
 
 
-def progress(steps: Iterable[Any], label: str, config: Any) -> Iterable[Any]:
+def progress_bar(steps: Iterable[Any], label: str, config: Any) -> Iterable[Any]:
     """A progress bar on standard error, if that is a terminal."""
     return tqdm(steps, label, leave=False, disable=None if config["show_progress"] and rank() == 0 else True)
 
 
 class Evaluator:
-    def __init__(self, config: Any, dataset: EventDataset, model: Any) -> None:
-        self.config, self.dataset, self.model = config, dataset, model
-        self.ranker = Ranker(model, dataset)
-        chosen = config["valid_metric"].partition("@")[0]
-        by_default = CATEGORY_METRICS if dataset.catalogue.n_categories and config["category_metrics"] else ()
-        self.collector = RankingCollector(config, dataset, [*config["metrics"], *by_default, chosen])
-        self.stopping_collector = RankingCollector(config, dataset, [chosen])
-        self.policy = Policy.of(config, model, dataset)
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter, self.ranker = adapter, Ranker(adapter)
+        self.config, self.dataset, self.model = config, dataset, _ = adapter.config, adapter.dataset, adapter.model
+        categorised = dataset.catalogue.n_categories and config["category_metrics"]
+        by_default = [each for each in registry().values() if each.categories and categorised]
+        chosen = config.valid_metric_function
+        self.metrics = MetricSet(dataset, [*config.settings.metrics, *by_default, chosen], config["topk"])
+        self.stopping_metrics = MetricSet(dataset, [chosen], [int(config["valid_metric"].partition("@")[2] or 1)])
+        self.policy = Policy.of(config, adapter)
         every = dataset.events.cases(VALID, config["device"])
         limit = config["valid_users"]
         if limit == "auto":
@@ -71,14 +71,13 @@ class Evaluator:
         policy, model = self.servable_policy, self.model
         if during_training and policy.routing and model.slow_ready and 0 < model.budget_of(policy.routing) < 1:
             self.calibrate(self.valid.sample(CALIBRATION_SAMPLE, 0).histories, [policy.mask_seen])
-        collector = self.stopping_collector if during_training else self.collector
-        k = max(collector.topk) if collector.needs_lists or policy.diversity else 0
-        (ranking,) = self.run(self.valid, [Query(policy, k, collector.details)], VALID)
-        return collector.measure(ranking)["all"] | self.slow_rate(ranking)
+        metrics = self.stopping_metrics if during_training else self.metrics
+        k = max(metrics.topk) if metrics.needs_lists or policy.diversity else 0
+        (ranking,) = self.run(self.valid, [Query(policy, k, metrics.details)], VALID)
+        return metrics.measure(ranking)["all"] | self.slow_rate(ranking)
 
     def calibrate(self, histories: Histories, maskings: Iterable[bool] = (False, True)) -> None:
         """Fit the thresholds to the selector's outputs on these histories. No target is read."""
-        assert isinstance(self.model, RoutedRecommender)
         queries = [
             Query(replace(self.policy, mask_seen=masked).routed("fast"), 0, frozenset({"gates"})) for masked in maskings
         ]
@@ -138,7 +137,7 @@ class Evaluator:
         self.model.eval()
         order = np.argsort(histories.lengths, kind="stable")
         batches = np.split(order, range(self.ranker.batch_size, len(order), self.ranker.batch_size))
-        done = [(rows, work(rows)) for rows in progress(batches[rank() :: world_size()], label, self.config)]
+        done = [(rows, work(rows)) for rows in progress_bar(batches[rank() :: world_size()], label, self.config)]
         if world_size() > 1:
             gathered: list[Any] = [None] * world_size()
             distributed.all_gather_object(gathered, done)

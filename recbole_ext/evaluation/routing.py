@@ -10,13 +10,15 @@ import numpy as np
 import torch
 from scipy.stats import rankdata
 
-from recbole_ext.data.events import Cases
-from recbole_ext.evaluation.collector import rank_metric
+from recbole_ext.data.events import TEST, VALID, Cases
 from recbole_ext.evaluation.evaluator import Evaluator, Query
+from recbole_ext.metrics.lists import Lists
+from recbole_ext.metrics.registry import find_metric
 from recbole_ext.ranking.pipeline import Policy, Ranking
 
 BUDGETS = tuple(step / 10 for step in range(11))
 TIMED_CASES, TIMED_REPEATS = 512, 3
+MAX_CALIBRATION_SCORES, MIN_CALIBRATION_CASES = 10**9, 10_000
 KEPT_GAIN = 0.9  # `budget: auto` is the smallest that keeps this share of the slow system's gain on validation
 
 
@@ -62,15 +64,32 @@ class Paths:
     @staticmethod
     def values(path: Ranking, k: int) -> dict[str, np.ndarray]:
         assert path.ranks is not None and path.losses is not None
-        return (
-            rank_metric("ndcg", path.ranks, [k])
-            | rank_metric("hit", path.ranks, [k])
-            | {"loss": path.losses.astype(np.float64)}
-        )
+        return Lists(k, path.ranks).measure(map(find_metric, ("NDCG", "Hit")), [k]) | {
+            "loss": path.losses.astype(float)
+        }
 
 
 def headline_k(topk: list[int]) -> int:
     return 10 if 10 in topk else max(topk)
+
+
+def calibrate(evaluator: Evaluator) -> None:
+    """Calibrate on the next requests: each history as it stands when validation ends. No test event is read."""
+    events, config = evaluator.dataset.events, evaluator.config
+    known = np.flatnonzero(events.phases < TEST)
+    ends = known[np.diff(events.starts[known], append=len(events)) > 0] + 1
+    count = max(MIN_CALIBRATION_CASES, MAX_CALIBRATION_SCORES // evaluator.dataset.item_num)
+    ends = np.random.default_rng(config["split_seed"]).permutation(ends)[:count]
+    evaluator.calibrate(events.histories(ends, config["device"]))
+
+
+def choose_budget(evaluator: Evaluator) -> None:
+    """Set what `budget: auto` stands for, whatever the run's own budget is. Without validation cases it is 1."""
+    budget = 1.0
+    if len(evaluator.valid):
+        queries = path_queries(evaluator.policy, max(evaluator.config["topk"]))
+        budget = smallest_sufficient_budget(evaluator, Paths(*evaluator.run(evaluator.valid, queries, VALID)))
+    evaluator.model.calibration.chosen_budget.fill_(budget)
 
 
 def smallest_sufficient_budget(evaluator: Evaluator, paths: Paths) -> float:

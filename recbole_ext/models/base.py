@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -10,9 +11,14 @@ from pydantic import BaseModel
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import SequentialRecommender
 from recbole.utils import InputType
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from recbole_ext.data.catalogue import Catalogue, read_catalogue
+from recbole_ext.data.inputs import column_type, inputs_of
+from recbole_ext.data.prefixes import declared_lists
+from recbole_ext.errors import UserError
+from recbole_ext.models.packed import PackedAdapter
 from recbole_ext.nn.encoder import Encoding
 from recbole_ext.nn.head import Head, ItemTable
 from recbole_ext.nn.histories import Histories
@@ -20,40 +26,64 @@ from recbole_ext.nn.packing import Feed, Packed, pack
 from recbole_ext.nn.processes import batch_mean
 from recbole_ext.nn.softmax import Candidates, Softmax, draw_candidates
 from recbole_ext.settings.keys import RunKeys
-from recbole_ext.settings.model_entries import known_models
-from recbole_ext.settings.networks import EncoderSettings, HeadSettings
+from recbole_ext.settings.model_entries import entry_of_class
+from recbole_ext.settings.networks import EncoderSettings, HeadSettings, RoutingSettings
 
 Group = TypeVar("Group", bound=BaseModel)
 
 
 class PackedRecommender(SequentialRecommender):
-    """A subclass gives `encode`, and extends `packed_loss` if it has more to learn than the next item."""
+    """A subclass gives `encode`, and extends `encode_for_training` if it has more to learn than the next item."""
 
     input_type = InputType.PAIRWISE  # so that RecBole's loader adds negatives beside the targets, never as targets
+    default_settings: ClassVar[dict[str, Any]] = {"extends": "FastSASRec"}
+    loss_types: Sequence[str] = ("CE",)
     feed = Feed()
     every_slot = False  # whether `encode` must give the states of all slots
-    epoch = 1  # the trainer keeps it current
+    epoch = 1  # kept current while it trains
+    routing_settings: RoutingSettings | None = None
+    _adapter = PackedAdapter
+
+    def __init_subclass__(cls) -> None:
+        for kind in cls.__mro__:
+            if kind.__module__.startswith("recbole.model.") and SequentialRecommender in kind.__bases__:
+                name = kind.__name__
+                raise UserError(
+                    f"{cls.__name__} mixes packed batches with {name}, which takes padded rows. Among its bases, write "
+                    f"backbone({name}) for {name}, with `from recbole_ext.models.backbone import backbone`."
+                )
 
     def __init__(self, config: Any, dataset: Any) -> None:
+        config = with_our_defaults(config, type(self))
         super().__init__(config, dataset)
-        entries = [known_models().get(kind.__name__) for kind in type(self).__mro__]
-        entry = next((entry for entry in entries if entry and entry.origin == "ours"), known_models()["FastSASRec"])
-        defaults = entry.defaults(config["recipe"] or "tuned")  # RecBole's own Config does not load them
-        self._values = RunKeys().model_dump() | {"encoding": None} | defaults | config.final_config_dict
+        self._config, self._rows_seen, self._n_rows = config, np.zeros(()), np.array(max(1, len(dataset.inter_feat)))
+        self._inputs = inputs_of(type(self))
+        self.column_types = {name: getattr(torch, column_type(dataset, name)) for name in self._inputs.columns}
         self.encoder_settings = self.settings(EncoderSettings)
         self.head_settings = self.settings(HeadSettings)
         self.hidden_size = self.encoder_settings.hidden_size
         self.item_embedding = ItemTable(self.n_items, self.hidden_size, self.encoder_settings.initializer_range)
         self.head = self.new_head()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, nn.Module | nn.Parameter) and hasattr(type(self), name):
+            raise UserError(
+                f"{type(self).__name__} inherits a `{name}`, which would hide self.{name}. Rename that layer."
+            )
+        super().__setattr__(name, value)
+
     def settings(self, group: type[Group]) -> Group:
-        return group.model_validate(self._values)
+        """The values of a pydantic model's fields."""
+        return group.model_validate({key: self._config[key] for key in group.model_fields if key in self._config})
 
     def new_head(self) -> Head:
         return Head(self.head_settings, self.item_embedding, self.encoder_settings.initializer_range)
 
     def catalogue_of(self, dataset: Any) -> Catalogue:
-        return getattr(dataset, "catalogue", None) or read_catalogue(dataset, self._values)
+        """The items' categories, titles and vectors."""
+        catalogue = getattr(dataset, "catalogue", None) or read_catalogue(dataset, self._config, self._inputs.vectors)
+        catalogue.require(self._inputs, type(self).__name__)
+        return catalogue
 
     def encode(self, batch: Packed) -> Encoding:
         raise NotImplementedError
@@ -73,7 +103,12 @@ class PackedRecommender(SequentialRecommender):
 
     def packed_loss(self, batch: Packed) -> Tensor:
         encoding, own_loss = self.encode_for_training(batch)
-        return self.next_item_loss(encoding.states, batch.targets) + own_loss
+        if self.head_settings.loss_type == "CE":
+            return self.next_item_loss(encoding.states, batch.targets) + own_loss
+        assert batch.targets is not None and batch.negatives is not None
+        vectors = self.head.vectors(torch.cat([batch.targets[None], batch.negatives]))
+        logits = (vectors * self.head.queries(encoding.states)).sum(-1)
+        return batch_mean(-F.logsigmoid(logits[0] - logits[1:])) + own_loss
 
     def pack(self, histories: Histories) -> Packed:
         """A batch with one query for each history, over its latest items."""
@@ -81,14 +116,19 @@ class PackedRecommender(SequentialRecommender):
 
     def scores(self, encoding: Encoding) -> Tensor:
         """[P, N]"""
-        return self.head.scores(self.head.queries(encoding.states))
+        return self.head.scores(self.head.queries(encoding.states), **encoding.serving)
 
     def histories_of(self, interaction: Interaction) -> Histories:
         rows = interaction[self.ITEM_SEQ]
         begins = np.arange(len(rows)) * rows.shape[1]
-        return Histories(rows.flatten(), begins, begins + interaction[self.ITEM_SEQ_LEN].cpu().numpy())
+        columns = {
+            name: each.flatten() for name, each in declared_lists(self._config, interaction, self._inputs).items()
+        }
+        return Histories(rows.flatten(), begins, begins + interaction[self.ITEM_SEQ_LEN].cpu().numpy(), columns=columns)
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
+        self.epoch = 1 + int(self._rows_seen // self._n_rows)  # RecBole's Trainer does not tell
+        self._rows_seen += len(interaction)
         batch = self.pack(self.histories_of(interaction))
         batch.targets = interaction[self.POS_ITEM_ID]
         if self.NEG_ITEM_ID in interaction:
@@ -100,6 +140,17 @@ class PackedRecommender(SequentialRecommender):
 
     def predict(self, interaction: Interaction) -> Tensor:
         # RecBole repeats a history for each item to score, so each distinct one is encoded once.
-        rows, row_of = torch.unique(interaction[self.ITEM_SEQ], dim=0, return_inverse=True)
-        distinct = Interaction({self.ITEM_SEQ: rows, self.ITEM_SEQ_LEN: (rows > 0).sum(1)})
-        return self.full_sort_predict(distinct)[row_of, interaction[self.ITEM_ID]]
+        columns = [interaction[self.ITEM_SEQ], *declared_lists(self._config, interaction, self._inputs).values()]
+        rows = torch.cat([each.double() for each in columns], 1)
+        distinct, row_of = torch.unique(rows, dim=0, return_inverse=True)
+        one_of_each = row_of.new_empty(len(distinct)).scatter_(0, row_of, torch.arange(len(rows), device=rows.device))
+        return self.full_sort_predict(interaction[one_of_each])[row_of, interaction[self.ITEM_ID]]
+
+
+def with_our_defaults(config: Any, model_class: type) -> Any:
+    """RecBole's own Config loads none of our files, so a script's gets them here, under what the script has set."""
+    if not hasattr(config, "settings"):
+        given = config.external_config_dict
+        defaults = RunKeys().model_dump() | entry_of_class(model_class).defaults(given.get("recipe", "tuned"))
+        config.final_config_dict = defaults | config.final_config_dict
+    return config

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from recbole_ext.data.inputs import Inputs
 from recbole_ext.models.base import PackedRecommender
 from recbole_ext.nn.basics import Dropout, compute_dtype, mlp
 from recbole_ext.nn.disentangle import CrossFusion, Disentangler, ShrinkingHead, category_shares
@@ -17,12 +18,13 @@ from recbole_ext.settings.networks import DDSRecSettings, SplitSettings
 
 
 class DDSRec(PackedRecommender):
+    inputs = Inputs(categories=True)
+
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
         self.options = options = self.settings(DDSRecSettings)
         size = self.hidden_size
         catalogue = self.catalogue_of(dataset)
-        catalogue.require_categories("DDSRec")
         self.n_categories = catalogue.n_categories
         categories, deviation = torch.from_numpy(catalogue.item_categories), self.encoder_settings.initializer_range
         self.head: ShrinkingHead = ShrinkingHead(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -20,15 +20,18 @@ from recbole_ext.settings.networks import SelectorSettings, SlowSettings
 class DSFrame(RoutedRecommender):
     """The backbone's `encode` is Eq. 5-8, and its `scores` are the fast system of Eq. 9."""
 
+    default_settings: ClassVar[dict[str, Any]] = {"extends": "DSFrameSASRec"}
     every_slot = True
+    slow: SlowSystem
+    selector: Selector
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
         slow = self.settings(SlowSettings)
         self.slow_steps = slow.reasoning_steps
-        self.slow = SlowSystem(self.encoder_settings, slow)
+        self.add_parts(slow=SlowSystem(self.encoder_settings, slow))
         self.slow_head = self.head if self.head.tied else self.new_head()
-        self.selector = Selector(self.hidden_size, self.settings(SelectorSettings), slow.reasoning_steps)
+        self.add_parts(selector=Selector(self.hidden_size, self.settings(SelectorSettings), slow.reasoning_steps))
 
     def packed_loss(self, batch: Packed) -> Tensor:
         encoding, backbone_loss = self.encode_for_training(batch)
@@ -42,11 +45,11 @@ class DSFrame(RoutedRecommender):
         fast_loss = batch_mean(fast_total, len(fast_losses)) + backbone_loss
         return fast_loss + slow_loss + self.selector.settings.gate_weight * gate_loss  # Eq. 28
 
-    def gate(self, encoding: Encoding, histories: Histories, scores: Tensor) -> Tensor:
+    def slow_worth(self, encoding: Encoding, histories: Histories, scores: Tensor) -> Tensor:
         return self.selector(encoding.states)
 
-    def rescore(self, encoding: Encoding, histories: Histories, scores: Tensor, rows: Tensor) -> None:
+    def slow_rescore(self, encoding: Encoding, histories: Histories, scores: Tensor, rows: Tensor) -> None:
         assert encoding.hidden is not None
         routed = encoding.batch.prefixes(rows)
         steps = self.slow(encoding.hidden[routed.origins], routed)
-        scores[rows] = self.slow_head.scores(self.slow_head.queries(steps).mean(0))  # Eq. 20
+        scores[rows] = self.slow_head.scores(self.slow_head.queries(steps).mean(0), **encoding.serving)  # Eq. 20

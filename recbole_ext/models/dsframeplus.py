@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_ext.data.events import TRAIN, Events
+from recbole_ext.data.events import TRAIN, VALID, Events
 from recbole_ext.errors import UserError
 from recbole_ext.models.fastsasrec import FastSASRec
+from recbole_ext.models.rescoring import fit_slow_system
 from recbole_ext.models.routed import RoutedRecommender
 from recbole_ext.nn.encoder import Encoding
 from recbole_ext.nn.evidence import N_FEATURES, N_SIGNALS, Evidence, Shortlist
@@ -19,13 +21,13 @@ from recbole_ext.settings.networks import RescorerSettings
 
 
 class DSFramePlus(RoutedRecommender, FastSASRec):
-    """It trains as FastSASRec does. `training.rescoring` then fits the re-scorer and the selector."""
+    """It trains as FastSASRec does. `after_training` then fits the re-scorer and the selector."""
 
     slow_ready = False
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
-        if self.routing.route_threshold is not None:
+        if self.routing_settings.route_threshold is not None:
             raise UserError("DSFramePlus's selector predicts a gain, not a chance, so use budget, not route_threshold.")
         self.rescorer_settings = settings = self.settings(RescorerSettings)
         self.evidence = Evidence(settings, torch.from_numpy(self.catalogue_of(dataset).item_categories))
@@ -55,16 +57,37 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
     def gather_evidence(self, events: Events) -> None:
         self.evidence.fit(events.items, events.starts, events.targets(TRAIN), events.training_counts(self.n_items))
 
+    def after_training(self, fitting: Any) -> None:
+        self.gather_evidence(fitting.dataset.events)
+        if fitting.chosen is not None:
+            self.rescorer, self.selector = fitting.chosen.rescorer, fitting.chosen.selector
+        elif self.fitted_on_validation:
+            halves = [fitting.valid[np.asarray(fitting.valid.histories.users) % 2 == half] for half in (0, 1)]
+            if not all(halves):
+                raise UserError("fit_slow_on=validation needs more validation cases than this split has.")
+            for rescorer, selector, cases in zip(self.rescorer, self.selector, halves, strict=True):
+                fit_slow_system(rescorer, selector, fitting, cases)
+        else:
+            earlier = fitting.dataset.events.hold_out(self.rescorer_settings.holdout_share)
+            if not len(earlier.targets(TRAIN)):
+                raise UserError(
+                    "DSFramePlus needs users with three training events, to fit its slow system on the latest."
+                )
+            stand_in = fitting.train_another("stand-in", earlier)
+            stand_in.model.gather_evidence(earlier)
+            fit_slow_system(self.rescorer, self.selector, stand_in, earlier.cases(VALID, self.device))
+        self.slow_ready = True
+
     def shortlist(self, histories: Histories, scores: Tensor) -> Shortlist:
         return self.evidence.shortlist(scores, histories, self.item_embedding.weight)
 
     def signals(self, histories: Histories, scores: Tensor) -> Tensor:
         return self.evidence.signals(scores, histories, self.item_embedding.weight)
 
-    def gate(self, encoding: Encoding, histories: Histories, scores: Tensor) -> Tensor:
+    def slow_worth(self, encoding: Encoding, histories: Histories, scores: Tensor) -> Tensor:
         return self._ask(self.selector, self.signals(histories, scores), histories)
 
-    def rescore(self, encoding: Encoding, histories: Histories, scores: Tensor, rows: Tensor) -> None:
+    def slow_rescore(self, encoding: Encoding, histories: Histories, scores: Tensor, rows: Tensor) -> None:
         routed = histories[rows.cpu().numpy()]
         shortlist = self.shortlist(routed, scores if len(rows) == len(scores) else scores[rows])
         corrections = self._ask(self.rescorer, shortlist.features, routed)

@@ -17,6 +17,7 @@ from recbole_ext.settings.networks import ReaRecSettings
 
 class ReaRec(FastSASRec):
     every_slot = True
+    loss_types = ("CE",)
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -46,8 +45,9 @@ class ADMMSLIM(admmslim.ADMMSLIM):
     """RecBole's breaks ties with fresh noise, so that no two evaluations agree."""
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
-        with mock.patch.object(admmslim, "add_noise", lambda scores: scores):
-            return super().full_sort_predict(interaction)
+        histories = self.interaction_matrix[interaction[self.USER_ID].cpu().numpy()].toarray()
+        means = self.item_means if self.center_columns else 0
+        return torch.from_numpy(np.asarray((histories - means) @ self.item_similarity + means))
 
 
 class DGCF(dgcf.DGCF):
@@ -58,13 +58,20 @@ class DGCF(dgcf.DGCF):
         self.cor_batch_size: int = min(self.cor_batch_size, self.n_users, self.n_items)
 
 
+class _QuietExtractor(dien.InterestExtractorNetwork):
+    def auxiliary_loss(self, *arguments: Tensor) -> Tensor | None:
+        return super().auxiliary_loss(*arguments) if torch.is_grad_enabled() else None
+
+
 class DIEN(dien.DIEN):
     """RecBole's asks for negatives in `predict` too, and spends most of its time there on a loss that it discards."""
 
+    def __init__(self, config: Any, dataset: EventDataset) -> None:
+        super().__init__(config, dataset)
+        self.interset_extractor.__class__ = _QuietExtractor
+
     def predict(self, interaction: Interaction) -> Tensor:
-        rows = Interaction(interaction.interaction | {self.NEG_ITEM_SEQ: interaction[self.ITEM_SEQ]})
-        with mock.patch.object(self.interset_extractor, "auxiliary_loss", lambda *_: None):
-            return super().predict(rows)
+        return super().predict(Interaction(interaction.interaction | {self.NEG_ITEM_SEQ: interaction[self.ITEM_SEQ]}))
 
 
 class SHAN(shan.SHAN):
@@ -75,4 +82,11 @@ class SHAN(shan.SHAN):
         return super().full_sort_predict(Interaction(interaction.interaction | aligned))
 
 
-REPAIRED = {model.__name__: model for model in (Pop, Random, ADMMSLIM, DGCF, DIEN, SHAN)}
+def repaired(model_class: type) -> type:
+    """The class, with the repair of any RecBole model that it is built on just above that model."""
+    for repair in (Pop, Random, ADMMSLIM, DGCF, DIEN, SHAN):
+        if model_class is repair.__base__:
+            return repair
+        if issubclass(model_class, repair.__mro__[1]) and not issubclass(model_class, repair):
+            return type(model_class.__name__, (model_class, repair), {"__module__": model_class.__module__})
+    return model_class

@@ -77,7 +77,8 @@ class ShrinkingHead(Head):
         self.categories = nn.Buffer(categories)  # [N, M], numbered from 1 and filled up with 0
         self.shrink = shrink
 
-    def served_vectors(self) -> Tensor:
+    def served_vectors(self, category_shrink: float | None = None) -> Tensor:
+        shrink = self.shrink if category_shrink is None else category_shrink
         vectors = self.vectors()
         shares = (self.categories > 0) / (self.categories > 0).sum(1, keepdim=True).clamp(min=1)
         members = torch.cat([vectors, torch.ones_like(vectors[:, :1])], 1)  # the last column sums the shares
@@ -85,7 +86,7 @@ class ShrinkingHead(Head):
         for category, share in zip(self.categories.T, shares.T, strict=True):
             sums = sums.index_add(0, category, share[:, None] * members)
         centres = sums[:, :-1] / sums[:, -1:].clamp(min=1e-9)
-        return vectors - self.shrink * nn.functional.embedding_bag(
+        return vectors - shrink * nn.functional.embedding_bag(
             self.categories, centres, per_sample_weights=shares, mode="sum"
         )
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +23,7 @@ class Encoding:
     states: Tensor  # [P, d] at the queries: h_u
     hidden: Tensor | None = None  # [T, d] at every slot: H^L; given at least when it was asked for
     memories: list[Memory] = field(default_factory=list)  # each layer's keys and values
+    serving: Mapping[str, Any] = field(default_factory=dict)  # the head's settings that a request changes
 
 
 class AbsolutePositions(nn.Module):

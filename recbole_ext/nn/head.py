@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -35,7 +37,7 @@ class Head(nn.Module):
         self.cosine = settings.head == "cosine"
         self.temperature = settings.head_temperature if self.cosine else 1.0
         self.table = table if self.tied else ItemTable(table.num_embeddings, table.embedding_dim + 1, deviation)
-        self._catalogue: tuple[int, Tensor] | None = None
+        self._catalogue: tuple[Any, Tensor] | None = None
 
     @property
     def bounded(self) -> bool:
@@ -56,14 +58,14 @@ class Head(nn.Module):
         """The vectors of all items, outside training."""
         return self.vectors()
 
-    def scores(self, queries: Tensor) -> Tensor:
-        """Logits of all items: [B, d] -> [B, N]."""
+    def scores(self, queries: Tensor, **serving: Any) -> Tensor:
+        """Logits of all items: [B, d] -> [B, N]. `serving` goes to `served_vectors`."""
         if torch.is_grad_enabled() or self.training:
-            return queries @ (self.vectors() if self.training else self.served_vectors()).T
-        version = self.table.weight._version
-        if self._catalogue is None or self._catalogue[0] != version:
-            self._catalogue = version, self.served_vectors().T.contiguous()
-        return queries @ self._catalogue[1]
+            return queries @ (self.vectors() if self.training else self.served_vectors(**serving)).T
+        version, cached = (self.table.weight._version, serving), self._catalogue
+        if cached is None or cached[0] != version:
+            self._catalogue = cached = version, self.served_vectors(**serving).T.contiguous()
+        return queries @ cached[1]
 
     def train(self, mode: bool = True) -> Head:
         self._catalogue = None

@@ -2,12 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from recbole_ext.errors import UserError
+
+TIME, BASKET = "time", "basket"  # the names of two columns of events
+
+
+class EventColumns:
+    """A batch whose `events` hold the columns that the model declares, each shaped like its items."""
+
+    events: dict[str, Tensor]
+
+    @property
+    def times(self) -> Tensor:
+        """In seconds, as float64."""
+        return self.column(TIME)
+
+    @property
+    def baskets(self) -> Tensor:
+        return self.column(BASKET)
+
+    def column(self, name: str) -> Tensor:
+        if name not in self.events:
+            wanted = f"{name}s=True" if name in (TIME, BASKET) else f"columns=[{name!r}]"
+            raise UserError(f"The model reads '{name}', so its class needs `inputs = Inputs({wanted})`.")
+        return self.events[name]
 
 
 def count_within(lengths: np.ndarray) -> np.ndarray:
@@ -19,13 +45,14 @@ def count_within(lengths: np.ndarray) -> np.ndarray:
 class Histories:
     """History i is `items[begins[i]:ends[i]]`, oldest first, and is never empty.
 
-    `users` is given when `items` are the dataset's own events, whose other columns a model may then read.
+    `columns` lie beside `items`. `users` is given when the items are the dataset's own events.
     """
 
     items: Tensor
     begins: np.ndarray
     ends: np.ndarray
     users: np.ndarray | None = None
+    columns: Mapping[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def of(cls, histories: list[list[int]], device: torch.device | None = None) -> Histories:
@@ -40,7 +67,7 @@ class Histories:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Histories:
         users = None if self.users is None else self.users[rows]
-        return Histories(self.items, self.begins[rows], self.ends[rows], users)
+        return Histories(self.items, self.begins[rows], self.ends[rows], users, self.columns)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -48,7 +75,7 @@ class Histories:
 
     def latest(self, count: int) -> Histories:
         """The same histories, cut to their last `count` items."""
-        return Histories(self.items, np.maximum(self.begins, self.ends - count), self.ends, self.users)
+        return replace(self, begins=np.maximum(self.begins, self.ends - count))
 
     @cached_property
     def entries(self) -> tuple[Tensor, Tensor, Tensor]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_ext.nn.histories import Histories, count_within
+from recbole_ext.nn.histories import EventColumns, Histories, count_within
 
 MIN_WIDTH = 32  # narrower rows make attention's matrix products too small to be fast
 
@@ -25,7 +25,7 @@ class Feed:
 
 
 @dataclass
-class Packed:
+class Packed(EventColumns):
     """R rows of W slots, T = R·W in all. P of the slots are queries, which predict the next item; a row has at most Q.
 
     The few slots left over at the end of a row hold item 0, and each is a sequence of its own.
@@ -39,6 +39,7 @@ class Packed:
     columns: Tensor  # [R, Q] the columns of each row's queries, filled up with 0
     cells: Tensor  # [P] the queries' places in `columns`, flattened
     n_items: int  # slots that hold an item
+    events: dict[str, Tensor]  # the columns that the model declares, each [R, W]
     targets: Tensor | None = None  # [P]
     negatives: Tensor | None = None  # [N, P], for a pairwise loss
 
@@ -74,7 +75,8 @@ class Packed:
         """A batch of only these queries, each with its sequence up to itself; its `origins` are this batch's slots."""
         slots = self.slots[queries]
         begins = slots - self.positions.flatten()[slots]
-        return pack(Histories(self.items.flatten(), begins.cpu().numpy(), slots.cpu().numpy() + 1))
+        events = {name: column.flatten() for name, column in self.events.items()}
+        return pack(Histories(self.items.flatten(), begins.cpu().numpy(), slots.cpu().numpy() + 1, columns=events))
 
 
 def pack(sequences: Histories, queries: np.ndarray | None = None, appended: int = 0) -> Packed:
@@ -110,6 +112,7 @@ def pack(sequences: Histories, queries: np.ndarray | None = None, appended: int 
         columns=column.view(n_rows, -1),
         cells=cell,
         n_items=int(filled.sum()),
+        events={name: (each[origin] * used).view(n_rows, width) for name, each in sequences.columns.items()},
     )
 
 

@@ -48,7 +48,8 @@ class Calibration(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.quantiles = nn.Buffer(torch.zeros(2, self.STEPS + 1))
-        self.chosen_budget = nn.Buffer(torch.ones((), dtype=torch.float64))  # what `budget: auto` stands for
+        # What `budget: auto` stands for, once validation has chosen it.
+        self.chosen_budget = nn.Buffer(torch.full((), torch.nan, dtype=torch.float64))
 
     def fit(self, logits: Tensor, masked: bool) -> None:
         ordered = logits.sort().values

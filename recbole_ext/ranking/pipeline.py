@@ -13,13 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_ext.allocator import keep_freed_memory
-from recbole_ext.data.dataset import EventDataset
 from recbole_ext.errors import UserError
-from recbole_ext.models import stock
-from recbole_ext.models.base import PackedRecommender
-from recbole_ext.models.routed import RoutedRecommender
-from recbole_ext.nn.encoder import Encoding
+from recbole_ext.models.adapter import Adapter, Scored
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.top import top
 from recbole_ext.ranking import diversity
@@ -37,14 +32,14 @@ class Policy:
     routing: RoutingSettings | None = None  # None for a model with one path
 
     @classmethod
-    def of(cls, values: Any, model: Any, dataset: EventDataset) -> Policy:
+    def of(cls, values: Any, adapter: Adapter) -> Policy:
         """The policy that the settings ask for."""
+        dataset = adapter.dataset
         if values["diversity"]:
             dataset.catalogue.require_categories(f"diversity={values['diversity']}")
         mask_seen = dataset.repeat_share <= MAX_REPEAT_SHARE if values["mask_seen"] == "auto" else values["mask_seen"]
-        routed = isinstance(model, RoutedRecommender)
         given = {key: values[key] for key in RoutingSettings.model_fields if key in values}
-        return cls(mask_seen, values["diversity"], model.routing.model_copy(update=given) if routed else None)
+        return cls(mask_seen, values["diversity"], adapter.routing and adapter.routing.model_copy(update=given))
 
     def routed(self, routing: str, budget: float | None = None) -> Policy:
         """The same policy under another routing, if the model has routes."""
@@ -55,24 +50,13 @@ class Policy:
 
 
 @dataclass
-class Scored:
-    """A batch of requests with the fast scores [B, N], which the later stages overwrite."""
-
-    histories: Histories
-    scores: Tensor
-    encoding: Encoding | None
-
-    def copy(self) -> Scored:
-        return replace(self, scores=self.scores.clone())
-
-
-@dataclass
 class Ranking:
     """What the pipeline gives for B requests. A part that was not asked for is None."""
 
     slow: np.ndarray  # [B] whether the slow system served the request
     items: np.ndarray | None = None  # [B, k]; 0 once there is nothing left to list
     scores: np.ndarray | None = None  # [B, k]
+    targets: np.ndarray | None = None  # [B]
     ranks: np.ndarray | None = None  # [B] of the targets, from 1; 0 for one that cannot be listed
     n_ranked: np.ndarray | None = None  # [B] the items that can be listed
     gates: np.ndarray | None = None  # [B] the selector's output
@@ -96,33 +80,21 @@ class Ranking:
 class Ranker:
     """Ranks the catalogue for batches of at most `batch_size` histories. Use it under `torch.no_grad()`."""
 
-    def __init__(self, model: Any, dataset: EventDataset) -> None:
-        keep_freed_memory()
-        self.model, self.dataset = model, dataset
-        config, n_items = dataset.config, dataset.item_num
-        on_gpu = config["device"].type == "cuda"
-        # RecBole's models may hold a vector, not a number, for each request and item.
-        n_scores = (2**27 if on_gpu else 2**24) if isinstance(model, PackedRecommender) else 2**21
-        limits = [4096 if on_gpu else 256, n_scores // n_items, 2**25 // dataset.max_item_list_len**2]
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter, self.model, self.dataset = adapter, adapter.model, adapter.dataset
+        config, on_gpu = adapter.config, adapter.config["device"].type == "cuda"
+        n_scores = adapter.max_scores * (8 if on_gpu else 1)
+        limits = [
+            4096 if on_gpu else 256,
+            n_scores // self.dataset.item_num,
+            2**25 // self.dataset.max_item_list_len**2,
+        ]
         self.batch_size = max(1, min(limits + [config["eval_batch_size"]] * config.sequential))
 
-    def score(self, histories: Histories, wanted: Tensor | None = None) -> Scored:
-        if isinstance(self.model, PackedRecommender):
-            encoding = self.model.encode(self.model.pack(histories))
-            scored = Scored(histories, self.model.scores(encoding), encoding)
-        else:
-            scored = Scored(histories, stock.score_items(self.model, self.dataset, histories, wanted), None)
+    def score(self, histories: Histories, wanted: Tensor | None = None, **serving: Any) -> Scored:
+        scored = self.adapter.score(histories, wanted, serving)
         self._check(scored.scores)
         return scored
-
-    def mask(self, scored: Scored, mask_seen: bool, allowed: Tensor | None = None) -> Tensor:
-        """Take out the padding item, the whole history if asked, and whatever `allowed` [B or 1, N] leaves out."""
-        scores = scored.scores
-        scores[:, 0] = -math.inf
-        if mask_seen:
-            rows, items, _ = scored.histories.entries
-            scores[rows, items] = -math.inf
-        return scores if allowed is None else scores.masked_fill_(~allowed, -math.inf)
 
     def rank(
         self,
@@ -136,18 +108,16 @@ class Ranker:
         details: frozenset[str] = frozenset(),
     ) -> Ranking:
         """Lists of length k, unless that is 0, and the ranks of `targets`. `route` overrules the policy's routing."""
-        scores = self.mask(scored, policy.mask_seen, allowed)
+        scores = scored.mask(policy.mask_seen, allowed)
         ranking = Ranking(np.zeros(len(scores), dtype=bool))
         if policy.routing is not None:
-            request = (scored.encoding, scored.histories, scores)
             if "gates" in details:
-                ranking.gates = self.model.gate(*request).cpu().numpy()
-            slow = self.model.route(*request, policy.routing, policy.mask_seen) if route is None else route
-            ranking.slow = slow.cpu().numpy()
+                ranking.gates = self.model.worth_of(scored).cpu().numpy()
+            ranking.slow = self.model.take_routes(scored, policy.routing, policy.mask_seen, route).cpu().numpy()
             if ranking.slow.any():
-                self.model.rescore(*request, slow.nonzero()[:, 0])
-                self._check(self.mask(scored, policy.mask_seen, allowed))
+                self._check(scored.mask(policy.mask_seen, allowed))
         if targets is not None:
+            ranking.targets = targets.cpu().numpy()
             own = scores.gather(1, targets[:, None])
             reachable = own[:, 0] > -math.inf
             ranking.ranks = (_count_at_least(scores, own) * reachable).cpu().numpy()

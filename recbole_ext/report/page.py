@@ -15,8 +15,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from recbole_ext.files import atomic_path, write_text
-from recbole_ext.report.figures import GREY, Chart, short
-from recbole_ext.runs.text_table import TextTable
+from recbole_ext.report.chart import GREY, Chart, short
+from recbole_ext.report.text_table import TextTable
 
 FIGURES = "figures"
 STYLE: Any = {

@@ -14,11 +14,14 @@ from torch import distributed
 from recbole_ext.config import ExtConfig
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.evaluation.evaluator import Evaluator
-from recbole_ext.runs.folder import CURVES, METRICS, Run
-from recbole_ext.report import drawing_report
-from recbole_ext.runs.testing import Results, measure
+from recbole_ext.evaluation.routing import choose_budget
 from recbole_ext.files import write_json
+from recbole_ext.models.building import build_model
 from recbole_ext.nn.processes import rank, world_size
+from recbole_ext.report import drawing_report
+from recbole_ext.runs.folder import CURVES, METRICS, Run
+from recbole_ext.runs.own_keys import confirm_keys
+from recbole_ext.runs.testing import Results, measure
 from recbole_ext.settings.resolve import Settings
 from recbole_ext.storage import saved
 from recbole_ext.training import stages
@@ -44,7 +47,10 @@ def load_dataset(settings: Settings) -> EventDataset:
 def prepare(settings: Settings) -> Evaluator:
     """An untrained model, with its data, inside its evaluator."""
     dataset = load_dataset(settings)
-    return Evaluator(dataset.config, dataset, stages.build_model(dataset.config, dataset))
+    confirm_keys(dataset)
+    adapter = build_model(dataset)
+    adapter.check()
+    return Evaluator(adapter)
 
 
 def fingerprint(dataset: EventDataset) -> dict[str, str]:
@@ -71,17 +77,17 @@ def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
             config["device"],
             run.path,
         )
-        progress = stages.fit(evaluator, run.path)
-        results = measure(evaluator)
+        fitted = stages.fit(evaluator, run.path)
+        results, progress = measure(evaluator), fitted.training.progress
         seconds, targets = (sum(entry[key] for entry in progress.curve) for key in ("seconds", "targets"))
         results.curves["learning"] = progress.curve
         results.metrics["timing"] |= {
             "epochs": len(progress.curve),
             "best_epoch": progress.best_epoch,
-            "train_seconds": seconds,
+            "train_seconds": progress.seconds,
             "targets_per_second": targets / seconds if seconds else 0.0,
         }
-        refitted = stages.refit(evaluator, progress.best_epoch, run.path) if config["refit"] else None
+        refitted = stages.refit(fitted) if config["refit"] else None
         if rank() == 0:
             saved.save_model(run.path, dataset, evaluator.model, refitted)
             _finish(run, results)
@@ -94,15 +100,17 @@ def evaluate(settings: Settings, source: Run, run: Run, changes: dict[str, Any])
     source.check_data({"data": dataset.fingerprint} if recategorised else fingerprint(dataset))
     file = saved.EVALUATED_MODEL if source.metrics["protocol"]["refit"] else saved.MODEL
     loaded = saved.load_model(source.path / file, changes)
-    evaluator = Evaluator(dataset.config, dataset, loaded.model)
+    evaluator = Evaluator(dataset.config.adapter_class(loaded.adapter.model, dataset))
     run = _join_processes(dataset.config, run)
     with run.held() if rank() == 0 else nullcontext():
+        if changes.get("budget") is not None and dataset.config["budget"] == "auto":
+            choose_budget(evaluator)
         results = measure(evaluator)
         results.curves["learning"] = source.read(CURVES)["learning"]
         results.metrics["timing"] = source.metrics["timing"] | results.metrics["timing"]
         if rank() == 0:
             run.start(settings, fingerprint(dataset))
-            saved.copy_model(source.path / file, run.path, settings)
+            saved.copy_model(source.path / file, run.path, settings, evaluator.model)
             _finish(run, results)
     return run
 

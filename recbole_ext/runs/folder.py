@@ -14,10 +14,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from recbole_ext.errors import UserError
-from recbole_ext.logs import logging_to_file
 from recbole_ext.files import safe_name, write_json, write_text
+from recbole_ext.logs import logging_to_file
 from recbole_ext.settings.resolve import Settings
 from recbole_ext.settings.values import read_yaml, to_yaml
+from recbole_ext.storage.migrations import FORMAT_VERSION, current_settings
 
 CONFIG, METRICS, FINGERPRINT, LOG = "config.yaml", "metrics.json", "fingerprint.json", "train.log"
 USERS, LISTS, CURVES, ROUTING = "users.csv", "lists.csv", "curves.json", "routing.json"
@@ -60,7 +61,13 @@ class Run:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return read_yaml(self.path / CONFIG)
+        return current_settings(read_yaml(self.path / CONFIG), self.read(FINGERPRINT).get("format_version", 1))
+
+    def __repr__(self) -> str:
+        """The results as the command prints them, so that a notebook shows them."""
+        from recbole_ext.runs.wording import summarise
+
+        return f"{summarise(self)}\n\n{self.path}" if self.finished else f"An unfinished run in {self.path}"
 
     def read(self, name: str) -> Any:
         try:
@@ -86,7 +93,7 @@ class Run:
 
     def start(self, settings: Settings, fingerprint: dict[str, str]) -> None:
         self.check_free()
-        write_json(self.path / FINGERPRINT, fingerprint)
+        write_json(self.path / FINGERPRINT, fingerprint | {"format_version": FORMAT_VERSION})
         write_text(self.path / CONFIG, to_yaml(settings.saved_values))
 
     def check_data(self, fingerprint: dict[str, str]) -> None:

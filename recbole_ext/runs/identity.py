@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.settings.keys import MACHINE
+from recbole_ext.settings.keys import keys_for
 from recbole_ext.settings.resolve import Settings
-from recbole_ext.settings.source import local_files
+from recbole_ext.settings.roles import Role
 
 
 def digest(content: Any) -> str:
@@ -19,11 +19,11 @@ def digest(content: Any) -> str:
 
 def identity(settings: Settings) -> dict[str, Any]:
     """It is the same on any machine, and wherever the files are."""
-    ignored = MACHINE if settings.model.packed else MACHINE | {"recipe"}
+    ignored = keys_for(Role.MACHINE) | (set() if settings.model.packed else {"recipe"})
     values = {key: value for key, value in settings.saved_values.items() if key not in ignored}
-    code = local_files(Path(settings.model.module)) if settings.model.origin == "user" else []
-    files = {"dataset's files": _hashes(data_files(settings)), "model's code": _hashes(code)}
-    return values | {"model": settings.model.name} | files
+    code = [each.version() for each in (settings.model.code, *(metric.code for metric in settings.metrics)) if each]
+    names = {"model": settings.model.name, "metrics": [each.name for each in settings.metrics]}
+    return values | names | {"dataset's files": _hashes(data_files(settings)), "user's code": code}
 
 
 def data_files(settings: Settings) -> list[Path]:

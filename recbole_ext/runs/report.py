@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from recbole_ext.runs.folder import CONFIG, Run
-from recbole_ext.report import figures
 from recbole_ext.report.page import Part, data_facts, write_page
+from recbole_ext.runs import figures
+from recbole_ext.runs.folder import CONFIG, Run
 from recbole_ext.runs.wording import describe_protocol, groups_of, protocol_notes, run_tables
 
 

@@ -12,13 +12,13 @@ import numpy as np
 
 from recbole_ext.data.events import TEST, TRAIN, VALID, Cases
 from recbole_ext.evaluation import routing
-from recbole_ext.evaluation.collector import rank_metric
 from recbole_ext.evaluation.evaluator import Evaluator, Query
 from recbole_ext.evaluation.groups import Groups, group_cases
-from recbole_ext.evaluation.metrics import category_coverage, category_entropy
+from recbole_ext.evaluation.measuring import MetricSet
+from recbole_ext.files import spreadsheet_text, write_csv, write_json
+from recbole_ext.metrics.registry import find_metric
 from recbole_ext.ranking.pipeline import Ranking
 from recbole_ext.runs import folder
-from recbole_ext.files import spreadsheet_text, write_csv, write_json
 
 DIAL = (0.0, 0.1, 0.3, 0.6, 1.0)  # the strengths on the report's curve of accuracy against diversity
 DIAL_SCORES = 6 * 10**7  # that curve is drawn from a sample of the cases that needs about this many scores
@@ -60,11 +60,10 @@ class Results:
             "route": np.where(served.slow, "slow", "fast"),
             "length_group": groups.labels["length"],
             "popularity_group": groups.labels["popularity"],
-        } | {
-            name: values
-            for name, values in self.evaluator.collector.per_case(served).items()
-            if name.startswith("category")
         }
+        metrics = self.evaluator.metrics
+        values = metrics.values(served, [each for each in metrics.metrics if not each.ranks_only])
+        columns |= {name: each for name, each in values.items() if each.ndim}
         write_csv(
             path / folder.USERS, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True)
         )
@@ -143,10 +142,10 @@ def _protocol(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
 
 def _test(results: Results) -> None:
     evaluator, cases, metrics = results.evaluator, results.cases, results.metrics
-    config, policy, collector = evaluator.config, evaluator.policy, evaluator.collector
+    config, policy, chosen = evaluator.config, evaluator.policy, evaluator.metrics
     began, k = time.perf_counter(), max(config["topk"])
     policies = [policy, replace(policy, mask_seen=False)] if policy.mask_seen else [policy]
-    queries = [Query(each, k, collector.details) for each in policies]
+    queries = [Query(each, k, chosen.details) for each in policies]
     paths = None
     if policy.routing and policy.routing.routing == "oracle":  # its routes come from a pass of their own
         both = evaluator.run(cases, [query for each in policies for query in routing.path_queries(each, k)])
@@ -162,9 +161,9 @@ def _test(results: Results) -> None:
 
     groups = group_cases(evaluator.dataset.events, cases, config["length_threshold"], config["popularity_share"])
     members = groups.members()
-    measured = collector.measure(served, members)
+    measured = chosen.measure(served, members)
     metrics["test"] = measured["all"] | evaluator.slow_rate(served)
-    metrics["test_unmasked"] = collector.measure(unmasked)["all"] | evaluator.slow_rate(unmasked)
+    metrics["test_unmasked"] = chosen.measure(unmasked)["all"] | evaluator.slow_rate(unmasked)
     for name, rows in members.items():
         view, kind = name.split("/")
         sizes = {"users": len(np.unique(np.asarray(cases.histories.users)[rows])), "cases": int(rows.sum())}
@@ -178,16 +177,13 @@ def _test(results: Results) -> None:
 
 
 def _dial_curve(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
-    k, weights = routing.headline_k(evaluator.config["topk"]), evaluator.dataset.catalogue.category_weights
+    k = routing.headline_k(evaluator.config["topk"])
+    metrics = MetricSet(evaluator.dataset, map(find_metric, ("NDCG", "CategoryEntropy", "CategoryCoverage")), [k])
     cases = cases.sample(max(500, DIAL_SCORES // evaluator.dataset.item_num), 0)
     rankings = evaluator.run(
         cases, [Query(replace(evaluator.servable_policy, diversity=strength), k) for strength in DIAL]
     )
-    points = []
-    for strength, ranking in zip(DIAL, rankings, strict=True):
-        assert ranking.ranks is not None and ranking.items is not None
-        values = rank_metric("ndcg", ranking.ranks, [k])
-        values[f"categoryentropy@{k}"] = category_entropy(ranking.items, weights)
-        values[f"categorycoverage@{k}"] = category_coverage(ranking.items, weights)
-        points.append({"diversity": strength} | {name: float(each.mean()) for name, each in values.items()})
+    points = [
+        {"diversity": strength} | metrics.measure(each)["all"] for strength, each in zip(DIAL, rankings, strict=True)
+    ]
     return {"k": k, "cases": len(cases), "points": points}

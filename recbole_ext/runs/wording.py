@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from recbole_ext.metrics.registry import registry
+from recbole_ext.report.text_table import TextTable, for_terminal
 from recbole_ext.runs.folder import ROUTING, Run
-from recbole_ext.runs.text_table import TextTable, for_terminal
-from recbole_ext.settings.checks import RANKING_METRICS
 
-_SPELLINGS = {name.lower(): name for name in RANKING_METRICS} | {"slow_rate": "Slow rate", "loss": "Loss"}
+_RECBOLES = ("GAUC", "ItemCoverage", "AveragePopularity", "ShannonEntropy", "GiniIndex", "TailPercentage", "Loss")
+_SPELLINGS = {name.lower(): name for name in (*_RECBOLES, *(each.name for each in registry().values()))}
+_SPELLINGS["slow_rate"] = "Slow rate"
 FITTED_ON_VALIDATION = (
     "The slow system was fitted on validation targets, so the results are not comparable with published ones. "
     "Validation figures are cross-fitted."

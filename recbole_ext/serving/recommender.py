@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,13 +14,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_ext.data.inputs import Inputs
 from recbole_ext.errors import UserError
+from recbole_ext.evaluation.evaluator import Evaluator
+from recbole_ext.evaluation.routing import choose_budget
 from recbole_ext.files import spreadsheet_text, write_csv
+from recbole_ext.models.adapter import Scored
 from recbole_ext.nn.histories import Histories
-from recbole_ext.ranking.pipeline import Policy, Ranker, Ranking, Scored
-from recbole_ext.settings.keys import MACHINE, SERVING
-from recbole_ext.settings.resolve import refuse_other_keys, with_budget_in_force
-from recbole_ext.settings.values import COMMON_TYPES, NETWORK_TYPES, typed
+from recbole_ext.ranking.pipeline import Policy, Ranker, Ranking
+from recbole_ext.serving.events import Entries, History, HistoryReader, joined, listed
+from recbole_ext.settings.keys import NETWORK, keys_for
+from recbole_ext.settings.networks import RoutingSettings
+from recbole_ext.settings.resolve import refuse_other_keys, refuse_unused, with_budget_in_force
+from recbole_ext.settings.roles import Role
+from recbole_ext.settings.values import typed
 from recbole_ext.storage.saved import HISTORIES, MODEL, SavedModel, load_model
 
 log = logging.getLogger(__name__)
@@ -52,52 +60,69 @@ class _Request:
     policy: Policy
     k: int
     allowed: Tensor | None
+    scoring: dict[str, Any]  # the model's own serving settings
 
 
 class Recommender:
-    """Every method takes `k`, `allow` and `exclude` (item ids), `mask_seen`, `diversity`, `budget` and `routing`."""
+    """Every method takes `k`, `allow` and `exclude` (item ids), and the serving settings, such as `budget`."""
 
     def __init__(self, saved: SavedModel) -> None:
-        self._saved, self._dataset, self._device = saved, saved.dataset, saved.config["device"]
-        self._ranker = Ranker(saved.model, saved.dataset)
-        self._item_ids = {token: item for item, token in enumerate(self._dataset.item_tokens) if item}
-        self._values = {key: saved.config[key] for key in SERVING if key in saved.config}
+        self._saved, self._adapter, self._config = saved, saved.adapter, saved.adapter.config
+        self._dataset, self._device = saved.adapter.dataset, self._config["device"]
+        self._ranker, self._reader = Ranker(saved.adapter), HistoryReader(self._dataset)
+        self._values = {
+            key: self._config[key] for key in keys_for(Role.SERVING) if key in self._config.settings.defaults
+        }
         if self._values.get("routing") == "oracle":  # it was for the run's evaluation only
             self._values["routing"] = "learned"
 
     @classmethod
     def load(cls, run: str | Path, **options: Any) -> Recommender:
         """Open a run's folder, or its model.pt. A model of your own needs `model="file.py:Class"` again."""
-        refuse_other_keys(options, MACHINE, "Recommender.load")
+        refuse_other_keys(options, keys_for(Role.MACHINE), "Recommender.load")
         path = Path(run).expanduser()
         saved = load_model(path / MODEL if path.is_dir() else path, options)
         if options.get("threads"):
-            torch.set_num_threads(saved.config["threads"])
+            torch.set_num_threads(saved.adapter.config["threads"])
         return cls(saved)
+
+    @property
+    def inputs(self) -> Inputs:
+        """What the model reads besides item ids."""
+        return self._config.inputs
+
+    @property
+    def file_options(self) -> dict[str, Any]:
+        """How a file of histories is read unless the user says otherwise: plain numbers stay what they were."""
+        return {"time_format": "s"} if self.inputs.times and not self._dataset.dated else {}
 
     @property
     def users(self) -> list[str]:
         """The users whose histories the run holds."""
         return self._dataset.user_tokens[self._history_ends.nonzero()[0]].tolist()
 
-    def recommend(self, items: Ids, k: int = 10, **options: Any) -> Recommendations:
-        """The list for a history of item ids, oldest first."""
-        request, (known, unknown) = self._request(k, **options), self._split_known(items)
-        _report(unknown, "of the history", int(not known))
-        return self._entries(*next(self._serve_histories([known], request)), unknown)
+    def recommend(self, items: Entries, k: int = 10, **options: Any) -> Recommendations:
+        """The list for a history, oldest first: item ids, or events such as `{"item_id": "a", "time": 1704067200}`."""
+        request, history = self._request(k, **options), self._reader.read(items)
+        _report(history.unknown, "of the history", int(not history.items))
+        return self._entries(*next(self._serve_histories([history], request)), history.unknown)
 
     def recommend_for_user(self, user: str | int, k: int = 10, **options: Any) -> Recommendations:
         """The list for a known user, from the whole history."""
         return self._entries(*next(self._serve_users([user], self._request(k, **options))), [])
 
     def rows(
-        self, requests: Mapping[str, Ids] | Ids | None = None, k: int = 10, **options: Any
+        self, requests: Mapping[str, Entries] | Ids | None = None, k: int = 10, **options: Any
     ) -> Iterator[tuple[Any, ...]]:
         """Rows of `COLUMNS`, computed in batches: for named histories, for known users, or for all users."""
         return self._rows(requests, self._request(k, **options), str)
 
     def export(
-        self, target: str | Path | TextIO, requests: Mapping[str, Ids] | Ids | None = None, k: int = 10, **options: Any
+        self,
+        target: str | Path | TextIO,
+        requests: Mapping[str, Entries] | Ids | None = None,
+        k: int = 10,
+        **options: Any,
     ) -> None:
         """Write `rows` as CSV. A file is replaced only once the new one is whole."""
         rows = self._rows(requests, self._request(k, **options), spreadsheet_text)
@@ -108,15 +133,12 @@ class Recommender:
 
     def _rows(self, requests: Any, request: _Request, cell: Any) -> Iterator[tuple[Any, ...]]:
         if isinstance(requests, Mapping):
-            names, split = list(requests), [self._split_known(history) for history in requests.values()]
-            _report(
-                [item for _, unknown in split for item in unknown],
-                "of the histories",
-                sum(not known for known, _ in split),
-            )
-            batches = self._serve_histories([known for known, _ in split], request)
+            names, histories = list(requests), [self._reader.read(entries) for entries in requests.values()]
+            unknown = [item for history in histories for item in history.unknown]
+            _report(unknown, "of the histories", sum(not history.items for history in histories))
+            batches = self._serve_histories(histories, request)
         else:
-            names = self.users if requests is None else _tokens(requests)
+            names = self.users if requests is None else listed(requests)
             batches = self._serve_users(names, request)
         texts = (map(str, names), self._dataset.item_tokens, self._dataset.catalogue.titles)
         users, items, titles = (np.array([*map(cell, each)], dtype=object) for each in texts)
@@ -127,31 +149,31 @@ class Recommender:
             users = users[len(sources) :]
 
     def _request(self, k: int, allow: Ids | None = None, exclude: Ids | None = None, **options: Any) -> _Request:
-        refuse_other_keys(options, SERVING | {"k", "allow", "exclude"}, "recommend")
+        refuse_other_keys(options, keys_for(Role.SERVING) | {"k", "allow", "exclude"}, "recommend")
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
             raise UserError(f"k={k!r} should be a whole number of at least 1.")
-        values = dict(self._values)
-        for key, value in options.items():
-            if value is not None:
-                values[key] = typed(key, value, COMMON_TYPES.get(key) or NETWORK_TYPES[key])
-                if key in NETWORK_TYPES and "routing" not in self._values:
-                    raise UserError(f"{self._saved.config['model']} has no slow system, so {key} does not apply.")
+        given = {key: typed(key, value) for key, value in options.items() if value is not None}
+        refuse_unused(self._config["model"], {key: given[key] for key in given.keys() - self._values.keys()})
         allowed = None
         if allow is not None or exclude is not None:
             allowed = torch.full((1, self._dataset.item_num), allow is None, device=self._device)
             for ids, verdict, name in ((allow, True, "allow"), (exclude, False, "exclude")):
-                known, unknown = self._split_known(() if ids is None else ids)
+                known, unknown = self._reader.split_known(() if ids is None else ids)
                 _report(unknown, f"in {name}")
                 if ids is not None and verdict and not known:
                     raise UserError("The model knows none of the allowed items, so there is nothing to recommend.")
                 allowed[0, known] = verdict
-        policy = Policy.of(with_budget_in_force(values, options), self._saved.model, self._dataset)
-        return _Request(policy, min(int(k), self._dataset.item_num), allowed)
+        policy = Policy.of(with_budget_in_force(self._values | given, given), self._adapter)
+        if policy.routing and math.isnan(self._adapter.model.budget_of(policy.routing)):
+            self._choose_budget()
+        scoring = {key: given[key] for key in given.keys() & NETWORK.keys() - RoutingSettings.model_fields.keys()}
+        return _Request(policy, min(int(k), self._dataset.item_num), allowed, scoring)
 
-    def _split_known(self, items: Ids) -> tuple[list[int], list[str]]:
-        tokens = _tokens(items)
-        known = [self._item_ids[token] for token in tokens if token in self._item_ids]
-        return known, [token for token in tokens if token not in self._item_ids]
+    def _choose_budget(self) -> None:
+        """A run of format 1 holds what `budget=auto` stands for only if it was trained with that."""
+        if self._saved.refitted or not len(self._dataset.events):
+            raise UserError("This model has no automatic budget. `recbole-ext evaluate RUN --budget=auto` finds it.")
+        choose_budget(Evaluator(self._adapter))
 
     @cached_property
     def _history_ends(self) -> np.ndarray:
@@ -164,8 +186,8 @@ class Recommender:
         return ends
 
     @cached_property
-    def _event_items(self) -> Tensor:
-        return torch.from_numpy(self._dataset.events.items).to(self._device)
+    def _every_event(self) -> Histories:
+        return self._dataset.events.histories(np.ones(1, dtype=np.int64), self._device)
 
     def _serve_users(self, users: list[Any], request: _Request) -> Iterator[tuple[Ranking, np.ndarray]]:
         known, ends = self._dataset.field2token_id[self._dataset.uid_field], self._history_ends
@@ -173,15 +195,21 @@ class Recommender:
         if not ends[ids].all():
             unknown = users[ends[ids].argmin()]
             raise UserError(f"The run does not know the user '{unknown}'. For a new user, give the history's items.")
-        histories = Histories(self._event_items, self._dataset.events.starts[ends[ids] - 1], ends[ids], ids)
+        histories = replace(
+            self._every_event, begins=self._dataset.events.starts[ends[ids] - 1], ends=ends[ids], users=ids
+        )
         for start in range(0, len(histories), self._ranker.batch_size):
             yield self._rank(histories[start : start + self._ranker.batch_size], request)
 
-    def _serve_histories(self, histories: list[list[int]], request: _Request) -> Iterator[tuple[Ranking, np.ndarray]]:
+    def _serve_histories(self, histories: list[History], request: _Request) -> Iterator[tuple[Ranking, np.ndarray]]:
         for start in range(0, len(histories), self._ranker.batch_size):
             batch = histories[start : start + self._ranker.batch_size]
-            filled = np.array([bool(history) for history in batch])
-            parts = [self._rank(Histories.of([*filter(None, batch)], self._device), request)] if filled.any() else []
+            filled = np.array([bool(history.items) for history in batch])
+            parts = (
+                [self._rank(joined([each for each in batch if each.items], self._device), request)]
+                if filled.any()
+                else []
+            )
             parts += [] if filled.all() else [self._popular(request)]
             places = np.where(filled, filled.cumsum() - 1, filled.sum())
             yield (
@@ -191,27 +219,22 @@ class Recommender:
 
     @torch.no_grad()
     def _rank(self, histories: Histories, request: _Request) -> tuple[Ranking, np.ndarray]:
-        ranking = self._ranker.rank(self._ranker.score(histories), request.policy, request.k, allowed=request.allowed)
+        scored = self._ranker.score(histories, **request.scoring)
+        ranking = self._ranker.rank(scored, request.policy, request.k, allowed=request.allowed)
         return ranking, np.array(["fast", "slow"], dtype=object)[ranking.slow.astype(int)]
 
     def _popular(self, request: _Request) -> tuple[Ranking, np.ndarray]:
-        scored = Scored(Histories.of([[0]], self._device), self._saved.popularity[None].float().to(self._device), None)
+        scored = Scored(Histories.of([[0]], self._device), self._saved.popularity[None].float().to(self._device))
         ranking = self._ranker.rank(scored, replace(request.policy, routing=None), request.k, allowed=request.allowed)
         return ranking, np.array(["popular"], dtype=object)
 
     def _entries(self, ranking: Ranking, sources: np.ndarray, unknown: list[str]) -> Recommendations:
         tokens, titles = self._dataset.item_tokens, self._dataset.catalogue.titles
-        listed = zip(*(part.tolist() for part in ranking.listed()[1:]), strict=True)
+        entries = zip(*(part.tolist() for part in ranking.listed()[1:]), strict=True)
         return Recommendations(
-            (Recommendation(rank, tokens[item], score, titles[item], sources[0]) for rank, item, score in listed),
+            (Recommendation(rank, tokens[item], score, titles[item], sources[0]) for rank, item, score in entries),
             unknown,
         )
-
-
-def _tokens(ids: Ids) -> list[str]:
-    if isinstance(ids, str):
-        raise UserError(f"Give ids as a list, not as the text {ids!r}.")
-    return [str(each) for each in ids]
 
 
 def _report(unknown: list[str], where: str, n_empty: int = 0) -> None:

@@ -6,22 +6,16 @@ from importlib.util import find_spec
 from typing import Any
 
 from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.metrics.registry import Metric, find_metric
 from recbole_ext.settings.keys import TRANSFORM_KEYS
 from recbole_ext.settings.model_entries import ModelEntry
 
-CATEGORY_METRICS = ("CategoryEntropy", "CategoryCoverage")
-RANKING_METRICS = (
-    *("Recall", "MRR", "NDCG", "Hit", "Precision", "MAP", "GAUC"),
-    *("ItemCoverage", "AveragePopularity", "ShannonEntropy", "GiniIndex", "TailPercentage"),
-    *CATEGORY_METRICS,
-)
-VALUE_METRICS = ("auc", "mae", "rmse", "logloss")
 SOURCES = ("inter", "user", "item", "kg", "link", "net", "ent", "rel")  # the suffixes of atomic files
 LEAVE_ONE_MODES = ("valid_and_test", "valid_only", "test_only")
 
 
-def check_settings(values: dict[str, Any], model: ModelEntry) -> None:
-    _check_metrics(values)
+def check_settings(values: dict[str, Any], model: ModelEntry, metrics: list[Metric]) -> None:
+    _check_metrics(values, metrics)
     _check_protocol(values["eval_args"])
     _check_sources(values)
     if model.packed:
@@ -29,24 +23,18 @@ def check_settings(values: dict[str, Any], model: ModelEntry) -> None:
     _check_training(values, model)
 
 
-def _check_metrics(values: dict[str, Any]) -> None:
-    chosen, _, k = values["valid_metric"].partition("@")
-    for name in (*values["metrics"], chosen):
-        if name.lower() in VALUE_METRICS:
-            raise UserError(
-                f"{name} scores labelled rows, and this runner ranks items. Use GAUC, or NDCG and the like."
-            )
-        if name.lower() not in map(str.lower, RANKING_METRICS):
-            raise UserError(f"There is no metric named '{name}'.{did_you_mean(name, RANKING_METRICS)}")
-    if chosen.lower() not in map(str.lower, (*values["metrics"], *CATEGORY_METRICS)):
-        raise UserError(f"valid_metric={values['valid_metric']} needs {chosen} among metrics={values['metrics']}.")
-    if chosen.lower() == "gauc":
-        if k:
-            raise UserError("GAUC has no cut-off: write valid_metric=GAUC.")
-    elif k not in map(str, values["topk"]):
+def _check_metrics(values: dict[str, Any], metrics: list[Metric]) -> None:
+    name, _, k = values["valid_metric"].partition("@")
+    chosen = next((each for each in metrics if each.key == name.lower()), None)
+    if chosen is None:
+        find_metric(name)
+        raise UserError(f"valid_metric={values['valid_metric']} needs {name} among metrics={values['metrics']}.")
+    if k and not chosen.cut_off:
+        raise UserError(f"{name} has no cut-off: write valid_metric={name}.")
+    if chosen.cut_off and k not in map(str, values["topk"]):
         raise UserError(
             f"valid_metric={values['valid_metric']} needs a cut-off from topk={values['topk']}, "
-            f"as in {chosen}@{values['topk'][0]}."
+            f"as in {name}@{values['topk'][0]}."
         )
 
 
@@ -83,7 +71,7 @@ def _check_sources(values: dict[str, Any]) -> None:
 
 
 def _check_training(values: dict[str, Any], model: ModelEntry) -> None:
-    if values["learner"] == "sparse_adam" and model.origin == "recbole":
+    if values["learner"] == "sparse_adam" and model.stock:
         raise UserError(f"{model.name} has dense gradients, which sparse_adam cannot use. Set learner=adam.")
     sampling = values["train_neg_sample_args"] or {}
     if sampling.get("dynamic") and not sampling.get("candidate_num"):
@@ -97,10 +85,8 @@ def _check_training(values: dict[str, Any], model: ModelEntry) -> None:
 def _check_network(values: dict[str, Any], name: str) -> None:
     if values["hidden_size"] % values["n_heads"]:
         raise UserError(f"hidden_size={values['hidden_size']} should be a multiple of n_heads={values['n_heads']}.")
-    if values["loss_type"] == "BPR" and name != "FastSASRec":
-        raise UserError(f"{name}'s losses are defined on a softmax, so it needs loss_type=CE. FastSASRec takes BPR.")
     if values["loss_type"] == "BPR" and (values["train_neg_sample_args"] or {}).get("dynamic"):
-        raise UserError("FastSASRec has no dynamic negative sampling. Set dynamic to False, or use loss_type=CE.")
+        raise UserError(f"{name} has no dynamic negative sampling. Set dynamic to False, or use loss_type=CE.")
     if values["transform"]:
         raise UserError(f"{name} packs its own batches, so it takes no transform. Set transform=None.")
     if values["learner"] == "sparse_adam":

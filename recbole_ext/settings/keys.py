@@ -1,8 +1,9 @@
-"""The keys that every run takes, with their types: ours with defaults, and RecBole's, whose defaults it ships."""
+"""The keys that every run takes, each declared once. RecBole ships the defaults and meanings of its own."""
 
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -16,7 +17,8 @@ from pydantic import (
     PositiveInt,
 )
 
-from recbole_ext.settings.networks import Auto, Share
+from recbole_ext.settings.networks import GROUPS, Auto, Share
+from recbole_ext.settings.roles import Role, Setting, declared
 
 MAX_WINDOW = 4096
 MAX_TOPK = 10_000
@@ -31,40 +33,51 @@ def _interval(value: Any) -> str:
     return text
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     single = isinstance(value, int) or (isinstance(value, str) and re.fullmatch(r"[\w.-]+", value))
     return [value] if single else value
 
 
 Interval = Annotated[str, BeforeValidator(_interval)]
-Names = Annotated[list[str], BeforeValidator(_listed)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
 Text = Annotated[str, Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Mode = Annotated[str, Field(pattern=r"^(full|labeled|(uni|pop)[1-9]\d*)$")]
 
 
-class RunKeys(BaseModel):
-    """This project's keys; docs/settings.md describes them."""
+MEASURE = Role.PROTOCOL | Role.MEASURING
 
-    recipe: Literal["tuned", "paper"] = "tuned"
-    output_dir: str | None = None
-    refit: bool = False
-    report: bool = True
-    threads: PositiveInt | None = None
-    mask_seen: Auto | bool = "auto"
-    tie_order: Literal["file", "shuffle"] = "file"
-    split_seed: Seed = 2020
-    valid_users: Auto | NonNegativeInt = "auto"
-    diversity: Share = 0.0
-    category_column: str | None = "auto"
-    category_level: PositiveInt | None = None
-    category_counting: Literal["split", "authors"] = "split"
-    category_metrics: bool = True
-    title_column: str | None = "auto"
-    length_threshold: PositiveInt | None = None
-    popularity_share: Annotated[float, Field(gt=0, le=0.5)] = 0.2
-    source: dict[str, Any] | None = None
-    download_url: str | None = None
+
+def _default(value: Any, meaning: str) -> Any:
+    return Field(value, description=meaning)
+
+
+class RunKeys(BaseModel):
+    """This project's keys."""
+
+    recipe: Annotated[Literal["tuned", "paper"], Role.RUN | Role.RECIPE] = _default("tuned", "ours, or the paper's")
+    output_dir: Annotated[str | None, Role.RUN] = _default(None, "the folder (default: a new one under runs/)")
+    refit: Annotated[bool, Role.RUN] = _default(False, "after testing, train again on every event, for serving")
+    report: Annotated[bool, Role.MACHINE] = _default(True, "write report.html")
+    threads: Annotated[PositiveInt | None, Role.MACHINE] = _default(None, "CPU threads")
+    mask_seen: Annotated[Auto | bool, Role.SERVING | Role.PROTOCOL] = _default(
+        "auto", "leave out the history's items: True, False or auto"
+    )
+    tie_order: Annotated[Literal["file", "shuffle"], Role.PROTOCOL] = _default("file", "of events with equal times")
+    split_seed: Annotated[Seed, Role.PROTOCOL] = _default(2020, "seeds the split, and what evaluation samples")
+    valid_users: Annotated[Auto | NonNegativeInt, Role.MEASURING] = _default("auto", "validation cases; 0 is all")
+    diversity: Annotated[Share, Role.SERVING | Role.RECIPE] = _default(0.0, "category-aware selection, 0 to 1")
+    category_column: Annotated[str | None, MEASURE] = _default("auto", "the .item column of categories")
+    category_level: Annotated[PositiveInt | None, MEASURE] = _default(None, "keep only an item's nth category")
+    category_counting: Annotated[Literal["split", "authors"], MEASURE] = _default("split", "split or authors")
+    category_metrics: Annotated[bool, Role.MEASURING] = _default(True, "measure categories, where there are any")
+    title_column: str | None = _default("auto", "the .item column of titles")
+    vector_column: str | None = _default("auto", "the .item column of vectors, for a model that reads them")
+    basket_column: Annotated[str | None, Role.PROTOCOL] = _default("auto", "the .inter column of baskets")
+    length_threshold: Annotated[PositiveInt | None, MEASURE] = _default(None, "the longest of the short histories")
+    popularity_share: Annotated[float, Field(gt=0, le=0.5), MEASURE] = _default(0.2, "of users in each taste group")
+    source: dict[str, Any] | None = _default(None, "where a missing dataset comes from")
+    download_url: Annotated[str | None, Role.MACHINE] = _default(None, "a mirror's base address")
 
 
 class _Nested(BaseModel):
@@ -92,42 +105,48 @@ class Clipping(_Nested):
 
 
 class RecBoleKeys(BaseModel):
-    """RecBole's keys whose defaults do not show their types or ranges."""
+    """RecBole's keys whose defaults do not show their types, ranges or roles."""
 
-    model: str
-    dataset: Text
-    data_path: str
-    seed: Seed
-    gpu_id: Annotated[str, Field(pattern=r"^(\d+(, ?\d+)*)?$")] | list[NonNegativeInt] | None
+    model: Annotated[str, Role.MACHINE, Field(description="a model of your own must be named again: file.py:Class")]
+    use_gpu: Annotated[bool | None, Role.MACHINE]
+    show_progress: Annotated[bool | None, Role.MACHINE]
+    state: Annotated[str | None, Role.MACHINE]
+    filter_inter_by_user_or_item: Annotated[bool | None, Role.PROTOCOL]
+    dataset: Annotated[Text, Role.RUN]
+    data_path: Annotated[str, Role.MACHINE | Role.PROTOCOL]
+    seed: Annotated[Seed, Role.RUN]
+    gpu_id: Annotated[Annotated[str, Field(pattern=r"^(\d+(, ?\d+)*)?$")] | list[NonNegativeInt] | None, Role.MACHINE]
     epochs: NonNegativeInt
-    train_batch_size: PositiveInt
-    eval_batch_size: PositiveInt
+    train_batch_size: Auto | PositiveInt
+    eval_batch_size: Annotated[PositiveInt, Role.MEASURING]
     learner: Annotated[
         Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "sparse_adam"], BeforeValidator(lambda v: str(v).lower())
     ]
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
-    eval_step: int
+    eval_step: Annotated[int, Role.RECIPE]
     stopping_step: NonNegativeInt
-    clip_grad_norm: Clipping | None
+    clip_grad_norm: Annotated[Clipping | None, Role.RECIPE]
     train_neg_sample_args: NegativeSampling | None
-    eval_args: EvalArgs
-    metrics: Annotated[Names, Field(min_length=1)]
-    topk: Annotated[list[Annotated[int, Field(gt=0, le=MAX_TOPK)]], BeforeValidator(_listed), Field(min_length=1)]
-    valid_metric: str
-    tail_ratio: float | None
+    eval_args: Annotated[EvalArgs, MEASURE]
+    metrics: Annotated[Names, Field(min_length=1), MEASURE]
+    topk: Annotated[
+        list[Annotated[int, Field(gt=0, le=MAX_TOPK)]], BeforeValidator(_as_list), Field(min_length=1), MEASURE
+    ]
+    valid_metric: Annotated[str, Role.MEASURING | Role.RECIPE]
+    tail_ratio: Annotated[float | None, MEASURE]
     encoding: str | None
-    MAX_ITEM_LIST_LENGTH: Annotated[int, Field(gt=0, le=MAX_WINDOW)]
-    TIME_FIELD: str | None
+    MAX_ITEM_LIST_LENGTH: Annotated[int, Field(gt=0, le=MAX_WINDOW), Role.RECIPE]
+    TIME_FIELD: Annotated[str | None, Role.PROTOCOL]
     RATING_FIELD: str | None
     load_col: dict[str, list[str] | Literal["*"]] | None
     unload_col: dict[str, list[str]] | None
     unused_col: dict[str, list[str]] | None
-    user_inter_num_interval: Interval | None
-    item_inter_num_interval: Interval | None
-    val_interval: dict[str, list[Any] | Interval] | None
-    rm_dup_inter: Literal["first", "last"] | None
-    benchmark_filename: Annotated[list[str], Field(min_length=3, max_length=3)] | None
+    user_inter_num_interval: Annotated[Interval | None, Role.PROTOCOL]
+    item_inter_num_interval: Annotated[Interval | None, Role.PROTOCOL]
+    val_interval: Annotated[dict[str, list[Any] | Interval] | None, Role.PROTOCOL]
+    rm_dup_inter: Annotated[Literal["first", "last"] | None, Role.PROTOCOL]
+    benchmark_filename: Annotated[Annotated[list[str], Field(min_length=3, max_length=3)] | None, Role.PROTOCOL]
     additional_feat_suffix: Names | None
     transform: Literal["mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq", "user_defined"] | None
     threshold: Annotated[dict[str, float], Field(min_length=1, max_length=1)] | None
@@ -140,8 +159,8 @@ class RecBoleKeys(BaseModel):
     discretization: dict[str, dict[str, Any]] | None
     field_separator: Text
     seq_separator: Text
-    USER_ID_FIELD: Text
-    ITEM_ID_FIELD: Text
+    USER_ID_FIELD: Annotated[Text, Role.PROTOCOL]
+    ITEM_ID_FIELD: Annotated[Text, Role.PROTOCOL]
     LIST_SUFFIX: Text
     NEG_PREFIX: Text
     reranker_CAN_NUM: PositiveInt | Annotated[str, Field(pattern=r"^\d+(,\d+)*$")]
@@ -150,22 +169,16 @@ class RecBoleKeys(BaseModel):
 # The key that each of RecBole's transforms reads.
 TRANSFORM_KEYS = {"mask_itemseq": "mask_ratio", "crop_itemseq": "eta", "reorder_itemseq": "beta"}
 
-# Keys found in RecBole users' files that have no effect here.
-IGNORED = frozenset(
-    {"neg_sampling", "training_neg_sample_num", "eval_setting", "config_file", "nproc", "world_size", "ip", "port"}
-    | {"offset", "group_offset", "checkpoint_dir", "save_dataset", "dataset_save_path", "save_dataloaders"}
-    | {"dataloaders_save_path", "valid_metric_bigger", "enable_scaler", "MODEL_TYPE", "MODEL_INPUT_TYPE"}
-    | {"device", "eval_type", "single_spec", "local_rank"}
-)
+_UNUSED = """neg_sampling training_neg_sample_num eval_setting config_file nproc world_size ip port offset group_offset
+checkpoint_dir save_dataset dataset_save_path save_dataloaders dataloaders_save_path valid_metric_bigger enable_scaler
+MODEL_TYPE MODEL_INPUT_TYPE device eval_type single_spec local_rank"""
 
-# Keys that say where and how a run is carried out, and leave its results alone.
-MACHINE = frozenset(
-    {"model", "data_path", "use_gpu", "gpu_id", "threads", "show_progress", "state", "report", "download_url"}
-)
-# Keys that turn a model's scores into lists, and those that measure the lists.
-SERVING = frozenset({"mask_seen", "diversity", "routing", "budget", "route_threshold"})
-MEASURING = frozenset(
-    {"metrics", "topk", "valid_metric", "valid_users", "eval_args", "eval_batch_size", "tail_ratio", "length_threshold"}
-    | {"category_column", "category_level", "category_counting", "category_metrics", "category_shrink"}
-    | {"popularity_share"}
-)
+COMMON = declared(RunKeys, RecBoleKeys) | dict.fromkeys(_UNUSED.split(), Setting(Any, Role.UNUSED, ""))
+NETWORK = declared(*GROUPS)  # each applies to the models whose file gives it a default
+SETTINGS = NETWORK | COMMON
+
+
+@cache
+def keys_for(role: Role) -> frozenset[str]:
+    """The keys that have any of these roles."""
+    return frozenset(key for key, setting in SETTINGS.items() if setting.role & role)

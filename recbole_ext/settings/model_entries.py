@@ -1,9 +1,9 @@
-"""The models that can be named, found without importing them."""
+"""The models that can be named, and the files of defaults that each inherits. Only a user's model is imported."""
 
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib import resources
 from importlib.util import find_spec
@@ -11,83 +11,101 @@ from pathlib import Path
 from typing import Any, Literal
 
 from recbole_ext.errors import UserError, did_you_mean
-from recbole_ext.settings.source import keys_in, library_bases, local_files
+from recbole_ext.settings.recbole_models import Needs, needs_of
 from recbole_ext.settings.values import read_yaml
+from recbole_ext.user_code import UserCode, file_of, is_reference
 
 _spec = find_spec("recbole")
 assert _spec and _spec.origin
 RECBOLE = Path(_spec.origin).parent
 PROPERTIES = Path(str(resources.files("recbole_ext.properties")))
 DATASET_CONFIGS = Path(str(resources.files("recbole_ext.dataset_configs")))
-
-_KNOWLEDGE = "it needs a knowledge graph, and this runner loads interactions and their features only"
-_OWN_TRAINER = "it needs RecBole's own multi-stage trainer, which this runner does not drive"
-_FAMILY_REFUSALS = {
-    "context_aware_recommender": "it predicts clicks from labelled rows, and this runner ranks next items",
-    "exlib_recommender": "it predicts clicks from labelled rows, and this runner ranks next items",
-    "knowledge_aware_recommender": _KNOWLEDGE,
-}
-_REFUSALS = {"GRU4RecKG": _KNOWLEDGE, "KSR": _KNOWLEDGE} | dict.fromkeys(
-    ("S3Rec", "RaCT", "RecVAE", "NCL"), _OWN_TRAINER
-)
+_ABOUT_THE_MODEL = ("extends", "control", "control_keys", "paper")  # the keys of its file that are no settings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ModelEntry:
-    """Where a model's class and default settings are."""
+    """A model's class, and its own defaults: those in `properties`, over the class's `default_settings`."""
 
     name: str
     origin: Literal["ours", "recbole", "user"]
-    module: str  # a module's name; for a user's model, its file
-    properties: Path
+    module: str
+    properties: Path | None
+    declared: dict[str, Any] = field(default_factory=dict)
+    code: UserCode | None = None
+    bases: tuple[ModelEntry, ...] = ()  # of a user's class, in Python's order
 
     @property
     def reference(self) -> str:
         """What `--model` takes."""
-        return f"{self.module}:{self.name}" if self.origin == "user" else self.name
+        return self.code.reference if self.code else self.name
 
     @cached_property
-    def _own(self) -> dict[str, Any]:
-        return read_yaml(self.properties) if self.properties.is_file() else {}
+    def own(self) -> dict[str, Any]:
+        return self.declared | (read_yaml(self.properties) if self.properties and self.properties.is_file() else {})
 
     @cached_property
-    def _lineage(self) -> list[ModelEntry]:
-        """Itself, then the models that it `extends`, in the order of Python's base classes."""
-        names = self._own.get("extends") or (self._models_built_on() if self.origin == "user" else [])
-        parents = map(find_model, [names] if isinstance(names, str) else names)
-        bases = [entry for parent in parents for entry in parent._lineage]
-        return [self] + [entry for index, entry in enumerate(bases) if entry not in bases[index + 1 :]]
-
-    def _models_built_on(self) -> list[str]:
-        """The models that a user's class inherits from or else, as in RecBole, RecBole's model of the same name."""
-        models = known_models()
-        namesake = [self.name] if self.name in models and models[self.name].origin == "recbole" else []
-        names = [name for name in library_bases(Path(self.module), self.name) if name in models] or namesake
-        return [name for name in names if not _refusal(models[name])]
+    def lineage(self) -> list[ModelEntry]:
+        """The entries whose defaults count, the strongest first: a user's own classes, and then what they extend."""
+        classes = [self, *self.bases]
+        entries = [each for each in classes if each.origin == "user" or each is self]
+        for each in classes:
+            names = each.own.get("extends", []) if each in entries else []
+            parents = map(each.related, [names] if isinstance(names, str) else names)
+            entries += [entry for parent in parents for entry in parent.lineage]
+            entries += [] if each.origin == "user" or each is self else each.lineage
+        namesake = known_models().get(self.name)  # as in RecBole, a copy of its model gets that model's defaults
+        if namesake and namesake.origin == "recbole" and all(each.origin == "user" for each in entries):
+            entries.append(namesake)
+        return [entry for index, entry in enumerate(entries) if entry not in entries[index + 1 :]]
 
     @property
     def packed(self) -> bool:
         """Whether it is one of our models, or is built on one."""
-        return any(entry.origin == "ours" for entry in self._lineage)
+        return any(each.module.startswith("recbole_ext.") and each.origin == "ours" for each in (self, *self.bases))
 
     @property
-    def control(self) -> str | None:
+    def own_code(self) -> bool:
+        """Whether the user's classes define any method. An empty subclass does not."""
+        classes = [kind for kind in (self.code.value.__mro__ if self.code else ()) if not _in_library(kind)]
+        return any(hasattr(value, "__get__") for kind in classes for value in vars(kind).values())
+
+    @property
+    def stock(self) -> bool:
+        """Whether it runs RecBole's code alone."""
+        return not (self.own_code or self.packed)
+
+    @cached_property
+    def needs(self) -> Needs:
+        """Those of the RecBole model that it is built on. Code of its own may depend on padding, or on the user."""
+        needs = next((needs_of(each.module) for each in self.lineage if each.origin == "recbole"), Needs())
+        return needs if self.stock else replace(needs, padding_free=False, any_history=False, refusal=None)
+
+    @property
+    def control(self) -> ModelEntry | None:
         """The model against which a gain may be credited to this one."""
-        return self._own.get("control")
+        entry = next((each for each in (self, *self.bases) if "control" in each.own), None)
+        return entry.related(entry.own["control"]) if entry and entry.own["control"] else None
 
-    def defaults(self, recipe: str = "tuned") -> dict[str, Any]:
+    def about(self, key: str, default: Any = None) -> Any:
+        return next((each.own[key] for each in self.lineage if key in each.own), default)
+
+    def related(self, name: Any) -> ModelEntry:
+        """The model that this one's file names: a known one, a class beside it, or `file.py:Class`."""
+        if isinstance(name, str) and self.properties and name not in known_models():
+            beside = f"{self.properties.parent / name}" if is_reference(name) else f"{self.module}:{name}"
+            name = beside if Path(beside.rpartition(":")[0]).is_file() else name
+        try:
+            return find_model(name)
+        except UserError as error:
+            raise UserError(f"{self.properties or self.name}: {error}") from None
+
+    def defaults(self, recipe: str = "tuned", origins: tuple[str, ...] = ("ours", "recbole", "user")) -> dict[str, Any]:
         """Default settings. A file's `paper` section holds what that recipe changes."""
-        files = [entry._own for entry in reversed(self._lineage)]
-        files += [file.get("paper", {}) for file in files if recipe == "paper"]
+        files = [entry.own for entry in reversed(self.lineage) if entry.origin in origins]
+        files += [file.get("paper") or {} for file in files if recipe == "paper"]
         values = {key: value for file in files for key, value in file.items()}
-        return copy.deepcopy({key: values[key] for key in values if key not in ("extends", "control", "paper")})
-
-    def keys_read(self) -> set[str]:
-        """The keys that the model's source reads, which need no default."""
-        files = local_files(Path(self.module)) if self.origin == "user" else []
-        modules = [entry.module for entry in self._lineage if entry.origin == "recbole"]
-        files += [RECBOLE.parent / f"{module.replace('.', '/')}.py" for module in modules]
-        return {key for file in files for key in keys_in(file)}
+        return copy.deepcopy({key: values[key] for key in values if key not in _ABOUT_THE_MODEL})
 
 
 @cache
@@ -105,24 +123,44 @@ def known_models() -> dict[str, ModelEntry]:
     return entries
 
 
-def find_model(reference: str) -> ModelEntry:
-    """The model that `--model` names: ours, RecBole's, or `path/to/file.py:Class`."""
-    if ".py" in reference:
-        file, _, name = reference.rpartition(":")
-        if not (file.endswith(".py") and name.isidentifier()):
-            raise UserError(f"Name your own model as path/to/file.py:ClassName, not '{reference}'.")
-        path = Path(file).expanduser().resolve()
-        if not path.is_file():
-            raise UserError(f"The model file {file} does not exist.")
-        return ModelEntry(name, "user", str(path), path.with_name(f"{name}.yaml"))
-    entry = known_models().get(reference)
-    if entry is None:
-        suggestion = did_you_mean(reference, known_models())
-        raise UserError(f"There is no model named '{reference}'.{suggestion} Name your own as file.py:ClassName.")
-    if reason := _refusal(entry):
-        raise UserError(f"{entry.name} cannot run here: {reason}. Run it with RecBole itself.")
+def find_model(given: Any) -> ModelEntry:
+    """The model that `--model` names: ours, RecBole's, or `path/to/file.py:Class`. In Python it may be a class."""
+    if isinstance(given, str) and not is_reference(given):
+        entry = known_models().get(given)
+        if entry is None:
+            suggestion = did_you_mean(given, known_models())
+            raise UserError(f"There is no model named '{given}'.{suggestion} Name your own as file.py:ClassName.")
+    else:
+        code = UserCode.of(given)
+        kind = getattr(getattr(code.value, "type", None), "name", None)
+        if not isinstance(code.value, type) or kind not in ("SEQUENTIAL", "GENERAL", "TRADITIONAL"):
+            raise UserError(
+                f"{code.reference} should be a subclass of RecBole's SequentialRecommender or GeneralRecommender."
+            )
+        entry = entry_of_class(code.value, code)
+    if entry.needs.refusal:
+        raise UserError(f"{entry.name} cannot run here: {entry.needs.refusal}. Run it with RecBole itself.")
     return entry
 
 
-def _refusal(entry: ModelEntry) -> str | None:
-    return _REFUSALS.get(entry.name) or _FAMILY_REFUSALS.get(entry.module.split(".")[2])
+def entry_of_class(model_class: type, code: UserCode | None = None) -> ModelEntry:
+    entry, *bases = (_entry_alone(kind) for kind in model_class.__mro__)
+    if entry is not None and known_models().get(entry.name) is entry:
+        return entry
+    entry = entry or ModelEntry(model_class.__name__, "user", model_class.__module__, None)
+    return replace(entry, code=code or UserCode.of(model_class), bases=tuple(filter(None, bases)))
+
+
+def _entry_alone(kind: type) -> ModelEntry | None:
+    """None for a class of a library that brings no defaults."""
+    known, declared = known_models().get(kind.__name__), vars(kind).get("default_settings", {})
+    if known and known.module == kind.__module__:
+        return known
+    if _in_library(kind):
+        return ModelEntry(kind.__name__, "ours", kind.__module__, None, declared) if declared else None
+    file = file_of(kind)
+    return ModelEntry(kind.__name__, "user", str(file), file and file.with_name(f"{kind.__name__}.yaml"), declared)
+
+
+def _in_library(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in ("recbole", "recbole_ext", "torch", "builtins")

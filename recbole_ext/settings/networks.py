@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from recbole_ext.settings.roles import Role
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Probability = Annotated[float, Field(ge=0, lt=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
@@ -40,10 +42,12 @@ class HeadSettings(BaseModel):
 
 
 class PackedTrainingSettings(BaseModel):
-    weight_average: Probability
-    window_overlap: Probability
-    sparse_table: Auto | bool
-    precision: Literal["auto", "float32", "bfloat16"]
+    """The defaults here are how RecBole's models train."""
+
+    weight_average: Probability = 0.0
+    window_overlap: Probability = 0.0
+    sparse_table: Auto | bool = False
+    precision: Literal["auto", "float32", "bfloat16"] = "float32"
 
 
 class ClozeSettings(BaseModel):
@@ -72,9 +76,11 @@ class SelectorSettings(BaseModel):
 
 
 class RoutingSettings(BaseModel):
-    routing: Literal["learned", "fast", "slow", "random", "oracle"]
-    budget: Auto | Share
-    route_threshold: OpenShare | None = None
+    routing: Annotated[Literal["learned", "fast", "slow", "random", "oracle"], Role.SERVING] = Field(
+        description="learned, fast, slow, random, or (in evaluation only) oracle"
+    )
+    budget: Annotated[Auto | Share, Role.SERVING] = Field(description="the slow system's share, 0 to 1, or auto")
+    route_threshold: Annotated[OpenShare | None, Role.SERVING] = Field(None, description="a fixed τ, for a budget")
 
 
 class RescorerSettings(BaseModel):
@@ -103,7 +109,7 @@ class DDSRecSettings(BaseModel):
     category_loss_stride: PositiveInt
     adversary: Literal["prior", "reversal"]
     fusion_residual: bool
-    category_shrink: Share
+    category_shrink: Annotated[Share, Role.SERVING] = Field(description="DDSRec's shrinking of categories, 0 to 1")
 
 
 class ReaRecSettings(BaseModel):

@@ -5,20 +5,23 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from recbole_ext.errors import UserError, did_you_mean
-from recbole_ext.settings import keys
+from recbole_ext.metrics.registry import Metric, find_metric, registry
 from recbole_ext.settings.checks import check_settings
+from recbole_ext.settings.keys import COMMON, NETWORK, TRANSFORM_KEYS, RunKeys, keys_for
 from recbole_ext.settings.model_entries import DATASET_CONFIGS, RECBOLE, ModelEntry, find_model, known_models
-from recbole_ext.settings.networks import Share
-from recbole_ext.settings.values import COMMON_TYPES, NETWORK_TYPES, read_yaml, type_like, typed
+from recbole_ext.settings.networks import RoutingSettings, Share
+from recbole_ext.settings.roles import Role
+from recbole_ext.settings.values import read_yaml, type_like, typed
+from recbole_ext.user_code import is_reference, name_of
 
 ConfigFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
-_Layer = tuple[Path | None, Mapping[str, Any]]  # settings, and the file that they come from
+Layer = tuple[Path | None, Mapping[str, Any]]  # settings, and the file that they come from
 
 # One protocol for every model, in place of RecBole's defaults for each kind of model.
 PROTOCOL: dict[str, Any] = {
@@ -30,17 +33,20 @@ PROTOCOL: dict[str, Any] = {
     "load_col": {"inter": []},  # the user, item and time columns are always loaded
     "gpu_id": None,
 }
-MERGED = ("eval_args", "train_neg_sample_args")
+_MERGED = ("eval_args", "train_neg_sample_args")  # by their own keys, so a `split` replaces the default whole
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Every setting of a run, as plain data."""
+    """Every setting of a run. `values` is plain data."""
 
     model: ModelEntry
     values: dict[str, Any]
-    given: frozenset[str] = frozenset()  # the keys that the user changed from their defaults
+    metrics: list[Metric] = field(default_factory=list)
+    defaults: dict[str, Any] = field(default_factory=dict)
+    given: frozenset[str] = frozenset()  # the keys that the user gave, whatever their values
     unused: tuple[str, ...] = ()  # keys that were set, but have no effect on this model
+    unconfirmed: tuple[str, ...] = ()  # keys that nothing declares; a user's model shows them by reading them
 
     @property
     def dataset_folder(self) -> Path:
@@ -59,102 +65,130 @@ class Settings:
         """What config.yaml holds: all but the folder, so that the file can repeat the run."""
         return {key: value for key, value in self.values.items() if key != "output_dir"}
 
+    @property
+    def code(self) -> dict[str, Any]:
+        """The model and the metrics, as a user names them again."""
+        metrics = [each.code.argument if each.code else each.name for each in self.metrics]
+        return {"model": self.model.code.argument if self.model.code else self.model.name, "metrics": metrics}
+
+    def changed(self, changes: Mapping[str, Any]) -> Settings:
+        """The settings that the user would have had with these options too."""
+        given = {key: self.values[key] for key in self.given - {"output_dir"}} | self.code
+        return resolve_layers([(None, given), (None, changes)])
+
 
 def resolve(options: Mapping[str, Any], config_files: ConfigFiles = None) -> Settings:
     """Lay `options` over the config files, the dataset's config, the model's properties and RecBole's defaults."""
-    layers: list[_Layer] = [(path, read_yaml(path)) for path in config_paths(config_files)]
-    return _resolve([*layers, (None, options)], read_dataset_folder=True)
+    return resolve_layers([*read_layers(config_files), (None, options)])
 
 
-def resolve_call(
-    model: str | None, dataset: str | None, config_files: ConfigFiles, options: dict[str, Any]
-) -> Settings:
+def resolve_call(model: Any, dataset: str | None, config_files: ConfigFiles, options: dict[str, Any]) -> Settings:
     """For the arguments of `train` and `tune`. A model or dataset of None is left to the config files."""
     named = {key: value for key, value in (("model", model), ("dataset", dataset)) if value is not None}
     return resolve(named | options, config_files)
 
 
 def resolve_saved(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
-    """A run's own settings, with `changes`. A user's model is imported only when `changes` names it."""
-    name = str(saved.get("model"))
-    if ".py" in name and not changes.get("model"):
-        raise UserError(
-            f"This run's model is your own code, which is imported only when you name it: add --model={name}"
-        )
-    named = str(changes.get("model") or name)
-    if named.rpartition(":")[1:] != name.rpartition(":")[1:]:
-        raise UserError(f"This run holds {name}, not {named}.")
-    if changes.keys() & {"topk", "metrics"}:  # it chose the epoch, and need not be among the new metrics
+    """A run's own settings, with `changes`. A user's code is imported only when `changes` names it."""
+    for key, names in (("model", [str(saved.get("model"))]), ("metrics", saved.get("metrics", []))):
+        if any(map(is_reference, names)) and not changes.get(key):
+            raise UserError(
+                f"This run has code of your own, which is imported only when you name it: add --{key}={','.join(names)}"
+            )
+    held, named = saved.get("model"), changes.get("model") or saved.get("model")
+    if (name_of(named), not isinstance(named, str) or is_reference(named)) != (name_of(held), is_reference(str(held))):
+        raise UserError(f"This run holds {held}, not {name_of(named)}.")
+    if "topk" in changes or not same_metrics(saved, changes):  # it chose the epoch, and need not be among the new ones
         saved = {key: value for key, value in saved.items() if key != "valid_metric"}
     changed = with_budget_in_force({**saved, **changes, "model": named}, changes)
-    settings = _resolve([(None, saved), (None, changed)], read_dataset_folder=False)
-    for key in ("routing", "budget", "route_threshold"):
-        if key in settings.unused and changes.get(key) is not None:
-            raise UserError(f"{settings.model.name} has no slow system, so {key} does not apply.")
+    settings = resolve_layers([(None, saved), (None, changed)], saved=True)
+    refuse_unused(settings.model.name, {key: changes[key] for key in settings.unused if key in changes})
     return settings
 
 
-def _resolve(layers: list[_Layer], read_dataset_folder: bool) -> Settings:
+def same_metrics(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> bool:
+    """Whether `changes` leaves the metrics alone, or only names them again."""
+    names = [name_of(each).lower() for each in saved.get("metrics", ())]
+    return "metrics" not in changes or [name_of(each).lower() for each in _metrics(changes["metrics"])] == names
+
+
+def resolve_layers(layers: list[Layer], saved: bool = False) -> Settings:
+    """Later layers overrule earlier ones. The settings of a `saved` run are complete, and need no dataset's config."""
     named = {key: value for _, layer in layers for key, value in layer.items()}
     for key, example in (("model", "DSFrameSASRec"), ("dataset", "ml-100k")):
         if named.get(key) is None:
-            near = [other for other in named if other not in COMMON_TYPES and did_you_mean(other, [key])]
+            near = [other for other in named if other not in COMMON and did_you_mean(other, [key])]
             hint = f" There is no setting named '{near[0]}'." if near else ""
             raise UserError(f"Name a {key}, as in --{key}={example}.{hint}")
-    model, dataset = find_model(_common("model", named["model"])), _common("dataset", named["dataset"])
-    own = model.defaults(_common("recipe", named.get("recipe", "tuned")))
-    values = _base_defaults(model, dataset)
-    data_path = Path(_common("data_path", (values | own | named)["data_path"])).expanduser().resolve()
-    if read_dataset_folder and (file := data_path / dataset / f"{dataset}.yaml").is_file():
+    model, dataset = find_model(named["model"]), typed("dataset", named["dataset"])
+    recipe = typed("recipe", named.get("recipe", "tuned"))
+    if recipe == "paper" and model.about("paper") is False and not saved:
+        raise UserError(f"{model.name} is in no paper, so it has no recipe=paper. Leave the setting out.")
+    own, values = model.defaults(recipe), _base_defaults(model, dataset)
+    data_path = Path(typed("data_path", (values | own | named)["data_path"])).expanduser().resolve()
+    if not saved and (file := data_path / dataset / f"{dataset}.yaml").is_file():
         layers = [(file, read_yaml(file)), *layers]
 
-    kinds = dict.fromkeys(model.keys_read(), Any) | {key: type_like(value) for key, value in (values | own).items()}
-    kinds |= COMMON_TYPES | {key: kind for key, kind in NETWORK_TYPES.items() if key in own and model.packed}
-    if key := keys.TRANSFORM_KEYS.get(str((own | named).get("transform")), ""):
+    kinds = dict.fromkeys(model.needs.keys, Any) | {key: type_like(value) for key, value in (values | own).items()}
+    kinds |= {
+        key: each.kind for key, each in (NETWORK | COMMON).items() if key in COMMON or (key in own and model.packed)
+    }
+    if key := TRANSFORM_KEYS.get(str((own | named).get("transform")), ""):
         kinds[key] = Share
-    if model.origin == "user":  # it may build on any model, so it is given their keys too
-        kinds = dict.fromkeys(_keys_of_models(), Any) | kinds
-        unused = _lay(values, (model.properties, own), kinds, model)  # such a file often holds a whole experiment
-    else:
-        values, unused = values | own, []
+    values |= own
+    unused = _lay(values, (model.properties, model.defaults(recipe, ("user",))), kinds, model)
     if (file := DATASET_CONFIGS / f"{dataset}.yaml").is_file():
         unused += _lay(values, (file, read_yaml(file)), kinds, model)
     defaults = dict(values)
     for layer in layers:
         unused += _lay(values, layer, kinds, model)
-
-    values = {"model": None, "dataset": None} | values
+    given = frozenset(key for _, layer in layers for key in layer if key not in unused)
+    values = {"model": None, "dataset": None} | {key: value for key, value in values.items() if key not in unused}
     values |= {"model": model.reference, "dataset": dataset, "data_path": str(data_path)}
-    if not any("valid_metric" in layer for layer in (own, *(layer for _, layer in layers))):
-        if 10 not in values["topk"]:
-            values["valid_metric"] = f"NDCG@{max(values['topk'])}"
-        if "ndcg" not in map(str.lower, values["metrics"]):
-            values["metrics"] = [*values["metrics"], "NDCG"]
-    check_settings(values, model)
-    given = frozenset(key for key, value in values.items() if value != defaults.get(key))
-    return Settings(model, values, given, tuple(dict.fromkeys(unused)))
+
+    chosen = given | model.defaults(recipe, ("user",)).keys()
+    if model.packed and values["learner"] != "adamw" and "weight_decay" not in chosen:
+        values["weight_decay"] = 0.0  # ours is AdamW's decay, which other optimisers would take for an L2 penalty
+    if values["train_batch_size"] == "auto" and not model.packed:
+        values["train_batch_size"] = _base_defaults(model, dataset)["train_batch_size"]
+    metrics = [find_metric(each) for each in values["metrics"]]
+    if "valid_metric" not in chosen:
+        values["valid_metric"] = f"NDCG@{10 if 10 in values['topk'] else max(values['topk'])}"
+        metrics += [] if any(each.key == "ndcg" for each in metrics) else [find_metric("NDCG")]
+    values["metrics"] = [each.code.reference if each.code else each.name for each in metrics]
+    check_settings(values, model, metrics + [each for each in registry().values() if each.categories])
+    unconfirmed = () if saved else tuple(sorted(given - kinds.keys()))
+    return Settings(model, values, metrics, defaults, given, tuple(dict.fromkeys(unused)), unconfirmed)
 
 
-def _lay(values: dict[str, Any], layer: _Layer, kinds: dict[str, Any], model: ModelEntry) -> list[str]:
+def _lay(values: dict[str, Any], layer: Layer, kinds: dict[str, Any], model: ModelEntry) -> list[str]:
     """Put a layer's settings into `values`, and return those of its keys that have no effect on this model."""
     file, settings = layer
     unused = []
     try:
         for key, value in settings.items():
-            if key in kinds and key not in keys.IGNORED:
-                values[key] = _merge(key, values.get(key), typed(key, value, kinds[key]))
-            elif key in keys.IGNORED or key in _keys_of_models() or key in NETWORK_TYPES:
-                if key in ("budget", "routing", "train_budget"):
-                    typed(key, value, NETWORK_TYPES[key])
+            if key in ("model", "metrics"):  # in Python these may be classes and functions
+                values[key] = value if key == "model" else _metrics(value)
+            elif key in keys_for(Role.UNUSED):
+                unused.append(key)
+            elif key in kinds or model.own_code:
+                value = typed(key, value, kinds.get(key, Any))
+                values[key] = values[key] | value if key in _MERGED and values[key] and value else value
+            elif key in NETWORK or key in keys_of_models():
+                if key in RoutingSettings.model_fields:
+                    typed(key, value)
                 unused.append(key)
             else:
-                hint = did_you_mean(key, kinds) or did_you_mean(key, _keys_of_models())
-                if model.origin == "user":
-                    hint += f" If {model.name} reads it, give it a default in {model.properties}."
+                hint = did_you_mean(key, kinds) or did_you_mean(key, keys_of_models())
                 raise UserError(f"There is no setting named '{key}'.{hint}")
     except UserError as error:
         raise UserError(f"{file}: {error}" if file else str(error)) from None
     return unused
+
+
+def _metrics(value: Any) -> list[Any]:
+    listed = [value] if callable(value) else value
+    return list(listed) if isinstance(listed, list | tuple) and any(map(callable, listed)) else typed("metrics", value)
 
 
 def with_budget_in_force(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -177,35 +211,31 @@ def refuse_other_keys(options: Mapping[str, Any], allowed: Collection[str], verb
             raise UserError(f"{verb} cannot set '{key}'.{did_you_mean(key, allowed) or listing}")
 
 
-def _common(key: str, value: Any) -> Any:
-    return typed(key, value, COMMON_TYPES[key])
+def refuse_unused(model: str, options: Mapping[str, Any]) -> None:
+    """Refuse serving options that this model does not have."""
+    for key, value in options.items():
+        if value is not None and key in keys_for(Role.SERVING):
+            lacks = "has no slow system" if key in RoutingSettings.model_fields else "has no such step"
+            raise UserError(f"{model} {lacks}, so {key} does not apply.")
 
 
-def config_paths(config_files: ConfigFiles) -> list[Path]:
+def read_layers(config_files: ConfigFiles) -> list[Layer]:
     """As in RecBole, one text may name several files, with spaces between them."""
     given = [config_files] if isinstance(config_files, str | os.PathLike) else config_files or ()
-    return [
-        Path(name)
-        for each in given
-        for name in (each.split() if isinstance(each, str) and not os.path.isfile(each) else [each])
-    ]
+    names = (each.split() if isinstance(each, str) and not os.path.isfile(each) else [each] for each in given)
+    return [(Path(name), read_yaml(Path(name))) for several in names for name in several]
 
 
 def _base_defaults(model: ModelEntry, dataset: str) -> dict[str, Any]:
     folder = RECBOLE / "properties"
     recbole = read_yaml(folder / "overall.yaml") | read_yaml(folder / "dataset" / "sample.yaml")
-    values = {key: value for key, value in recbole.items() if key not in keys.IGNORED}
-    values |= copy.deepcopy(PROTOCOL) | keys.RunKeys().model_dump()
-    if model.reference in ("DIN", "DIEN") and dataset == "ml-100k":  # the features that RecBole gives them there
-        values |= read_yaml(folder / "quick_start_config" / "sequential_DIN_on_ml-100k.yaml")
+    values = {key: value for key, value in recbole.items() if key not in keys_for(Role.UNUSED)}
+    values |= copy.deepcopy(PROTOCOL) | RunKeys().model_dump()
+    if model.needs.ml_100k_features and dataset == "ml-100k":
+        values |= read_yaml(folder / "quick_start_config" / model.needs.ml_100k_features)
     return values
 
 
 @cache
-def _keys_of_models() -> frozenset[str]:
-    return frozenset(key for entry in known_models().values() for key in (*entry.defaults(), *entry.keys_read()))
-
-
-def _merge(key: str, old: Any, new: Any) -> Any:
-    """Nested settings merge by their own keys, so a `split` that is given replaces the default whole."""
-    return old | new if key in MERGED and old and new else new
+def keys_of_models() -> frozenset[str]:
+    return frozenset(key for entry in known_models().values() for key in (*entry.defaults(), *entry.needs.keys))

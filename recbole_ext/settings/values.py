@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ConfigDict, StrictBool, TypeAdapter, ValidationError
 
-from recbole_ext.errors import UserError, did_you_mean
-from recbole_ext.settings import keys, networks
+from recbole_ext.errors import UserError
+from recbole_ext.settings import keys
+from recbole_ext.settings.roles import declared
+from recbole_ext.validation import problem_in
 
 _TAG = "tag:yaml.org,2002:"
 
@@ -66,18 +68,6 @@ def to_yaml(values: dict[str, Any]) -> str:
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
-def declared_types(*groups: type[BaseModel]) -> dict[str, Any]:
-    return {
-        name: Annotated[(field.annotation, *field.metadata)] if field.metadata else field.annotation
-        for group in groups
-        for name, field in group.model_fields.items()
-    }
-
-
-COMMON_TYPES = declared_types(keys.RunKeys, keys.RecBoleKeys)
-NETWORK_TYPES = declared_types(*networks.GROUPS)
-
-
 def type_like(default: Any) -> Any:
     """The type of a key that has only a default to show it."""
     if isinstance(default, bool):
@@ -87,8 +77,9 @@ def type_like(default: Any) -> Any:
     return type(default) | None if isinstance(default, str | list | dict) else Any
 
 
-def typed(key: str, value: Any, kind: Any) -> Any:
-    """`value` as plain data of the type `kind`. Text, as the command line gives it, is read as that type asks."""
+def typed(key: str, value: Any, kind: Any = None) -> Any:
+    """`value` as plain data of the key's type. Text, as the command line gives it, is read as that type asks."""
+    kind = keys.SETTINGS[key].kind if kind is None else kind
     adapter = _adapter(kind)
     errors = []
     for reading in _readings(value, kind):
@@ -101,7 +92,8 @@ def typed(key: str, value: Any, kind: Any) -> Any:
             raise UserError(f"{key} needs a number, as in --{key}=1, not {reading}.")
         return result
     structured = [error for reading, error in errors[:2] if isinstance(reading, list | dict)]
-    raise UserError(f"{key}={value!r} is not valid: {_explain((structured or [errors[0][1]])[0])}")
+    nested = declared(keys.EvalArgs, keys.NegativeSampling, keys.Clipping)
+    raise UserError(f"{key}={value!r} is not valid: {problem_in((structured or [errors[0][1]])[0], nested).reason}")
 
 
 @cache
@@ -124,15 +116,3 @@ def _readings(value: Any, kind: Any) -> Iterator[Any]:
         with suppress(yaml.YAMLError):
             yield yaml.load(text, _Loader)
     yield value
-
-
-def _explain(error: ValidationError) -> str:
-    reasons = []
-    for problem in error.errors():
-        if problem["type"] == "extra_forbidden":
-            name = str(problem["loc"][-1])
-            known = declared_types(keys.EvalArgs, keys.NegativeSampling, keys.Clipping)
-            return f"it has no key '{name}'.{did_you_mean(name, known)}"
-        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        reasons.append(f"'{problem['loc'][-1]}' is missing" if problem["type"] == "missing" else reason)
-    return ", or ".join(dict.fromkeys(reasons)) + "."

@@ -13,8 +13,8 @@ from recbole.utils import ModelType
 
 from recbole_ext.errors import UserError
 from recbole_ext.files import atomic_path
+from recbole_ext.storage.migrations import FORMAT_VERSION, current_content
 
-FORMAT_VERSION = 1
 _UNDECLARED = ("Lt_history", "Lt_count")  # what DiffRec and LDiffRec learn beside their weights
 
 
@@ -41,12 +41,13 @@ def load(path: Path, kind: str, device: torch.device | str = "cpu") -> dict[str,
         raise UserError(f"{path} is truncated, damaged, or not a recbole_ext {kind} file.")
     if content["format_version"] > FORMAT_VERSION:
         raise UserError(f"{path} has format version {content['format_version']}. Upgrade recbole_ext to open it.")
-    return content
+    return current_content(content, kind)
 
 
 def snapshot(model: Any) -> dict[str, Any]:
     """A copy of all that a model has learned: its weights, RecBole's "other parameters", and its counters."""
-    fitted_when_built = model.type == ModelType.TRADITIONAL and type(model).__module__.startswith("recbole.")
+    recboles = all(getattr(model, name).__module__.startswith("recbole.") for name in ("__init__", "calculate_loss"))
+    fitted_when_built = model.type == ModelType.TRADITIONAL and recboles
     other = {} if fitted_when_built else model.other_parameter()
     other = {name: value for name, value in other.items() if name not in model._modules}  # those are among the weights
     other |= {name: value for name, value in vars(model).items() if type(value) in (int, float) or name in _UNDECLARED}

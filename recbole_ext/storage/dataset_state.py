@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def dataset_state(dataset: EventDataset) -> tuple[dict[str, Any], dict[str, Any]
     """The part for model.pt, and the part for histories.pt."""
     tokens = {str(field): tokens.tolist() for field, tokens in dataset.field2id_token.items()}
     of_items = {*dataset.alias["item_id"], *dataset.fields(source=[FeatureSource.ITEM, FeatureSource.ITEM_ID])}
-    private = tokens.keys() - of_items
+    private = tokens.keys() - of_items - set(dataset.config.inputs.columns)
     events, catalogue = dataset.events, dataset.catalogue
     public = {
         "fields": {
@@ -34,17 +35,19 @@ def dataset_state(dataset: EventDataset) -> tuple[dict[str, Any], dict[str, Any]
         "tokens": {field: len(names) if field in private else names for field, names in tokens.items()},
         "item_features": dataset.item_feat and dataset.item_feat.interaction,
         "preloaded": {field: torch.from_numpy(weights) for field, weights in dataset._preloaded_weight.items()},
-        "catalogue": vars(catalogue).copy() | {"item_categories": torch.from_numpy(catalogue.item_categories)},
+        "catalogue": {each.name: _stored(getattr(catalogue, each.name)) for each in fields(catalogue)},
         "popularity": torch.from_numpy(events.training_counts(dataset.item_num)),
         "repeat_share": dataset.repeat_share,
+        "dated": dataset.dated,
     }
-    public["catalogue"].pop("category_weights", None)
     return public, {
         "tokens": {field: tokens[field] for field in private},
         "user_features": dataset.user_feat and dataset.user_feat.interaction,
         "columns": dataset.columns,
         "starts": torch.from_numpy(events.starts),
         "phases": torch.from_numpy(events.phases),
+        "times": _stored(events.times),
+        "declared": {name: _stored(column) for name, column in events.columns.items()},
     }
 
 
@@ -65,17 +68,24 @@ def restore_dataset(config: Any, public: dict[str, Any], private: dict[str, Any]
         dataset.field2id_token[field] = np.array(tokens if named else [""] * tokens, dtype=object)
         dataset.field2token_id[field] = {token: index for index, token in enumerate(tokens)} if named else {}
     dataset._preloaded_weight = {field: weights.numpy() for field, weights in public["preloaded"].items()}
-    dataset.catalogue = Catalogue(
-        **public["catalogue"] | {"item_categories": public["catalogue"]["item_categories"].numpy()}
-    )
-    dataset.repeat_share = public["repeat_share"]
-
+    dataset.catalogue = Catalogue(**{name: _restored(part) for name, part in public["catalogue"].items()})
+    dataset.repeat_share, dataset.dated = public["repeat_share"], public["dated"]
     nothing = torch.zeros(0, dtype=torch.int64)
     private = private or {"columns": dict.fromkeys((dataset.uid_field, dataset.iid_field), nothing)}
     dataset.item_feat = public["item_features"] and Interaction(public["item_features"])
     dataset.user_feat = private.get("user_features") and Interaction(private["user_features"])
     dataset.columns = private["columns"]
     users, items = (dataset.columns[field].numpy() for field in (dataset.uid_field, dataset.iid_field))
-    dataset.events = Events(users, items, *(private.get(name, nothing).numpy() for name in ("starts", "phases")))
+    starts, phases = (private.get(name, nothing).numpy() for name in ("starts", "phases"))
+    declared = {name: column.numpy() for name, column in private.get("declared", {}).items()}
+    dataset.events = Events(users, items, starts, phases, _restored(private.get("times")), declared)
     dataset.expose_columns()
     return dataset
+
+
+def _stored(value: Any) -> Any:
+    return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+
+
+def _restored(value: Any) -> Any:
+    return value.numpy() if isinstance(value, torch.Tensor) else value

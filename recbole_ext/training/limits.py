@@ -10,17 +10,14 @@ import psutil
 import torch
 from recbole.model.abstract_recommender import AbstractRecommender
 
+from recbole_ext.data.batches import BATCH_SIZE
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import TEST
 from recbole_ext.errors import UserError
-from recbole_ext.models.stock import PADDING_FREE
 
 log = logging.getLogger(__name__)
 SLOW_PREDICTED_PAIRS, MAX_PREDICTED_PAIRS = 10**6, 10**9  # for a model that scores one item at a time
 CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
-# Bytes for each pair of items, and for each user and item, in RecBole's models that hold such a matrix whole.
-ITEM_PAIR_BYTES = {"EASE": 24, "ADMMSLIM": 48}
-USER_ITEM_BYTES = {"NCEPLRec": 4, "DMF": 4, "NNCF": 8}
 
 
 def memory_bytes(device: torch.device) -> int:
@@ -60,14 +57,13 @@ def _needs(config: Any, dataset: EventDataset, n_cases: int) -> dict[str, int]:
         for keys in (("hidden_size", "embedding_size"), ["n_layers"], ["n_heads"], ["inner_size"])
     )
     starts, _, stops = dataset.events.training_spans()
-    width = window
-    if config.settings.model.packed or (name in PADDING_FREE and config["device"].type == "cpu"):
-        width = min(window, int((stops - starts).mean()))
-    rows = min(config["train_batch_size"], len(dataset.events)) * config.sequential
-    slots = rows if config.settings.model.packed else rows * width
-    matrix = ITEM_PAIR_BYTES.get(name, 0) * n_items**2 + USER_ITEM_BYTES.get(name, 0) * n_items * dataset.user_num
+    slots, width = config.adapter_class.batch_shape(config, int((stops - starts).mean()))
+    batch_size = BATCH_SIZE if config["train_batch_size"] == "auto" else config["train_batch_size"]
+    slots *= min(batch_size, len(dataset.events)) * config.sequential
+    needs = config.settings.model.needs
+    matrix = needs.item_pair_bytes * n_items**2 + needs.user_item_bytes * n_items * dataset.user_num
     weights = n_items * size + bool(heads) * layers * size * (4 * size + 2 * inner)
-    batch = f"A batch of train_batch_size={config['train_batch_size']:,} with MAX_ITEM_LIST_LENGTH={window:,}"
+    batch = f"A batch of train_batch_size={batch_size:,} with MAX_ITEM_LIST_LENGTH={window:,}"
     k = max(config["topk"])
     return {
         f"{name}'s dense matrix over {n_items - 1:,} items": matrix,

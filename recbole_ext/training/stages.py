@@ -1,120 +1,87 @@
-"""Fitting a model from start to end: training, any second stage, and the refit on every event."""
+"""Fitting a model from start to end: training, the model's own later stage, and the refit on every event."""
 
 from __future__ import annotations
 
 import logging
+import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from recbole.utils import init_seed
-from torch import distributed
+import torch
+from torch import Tensor, distributed
 
-from recbole_ext.data.dataset import EventDataset
-from recbole_ext.data.events import TEST, TRAIN, VALID
-from recbole_ext.errors import UserError
-from recbole_ext.evaluation.evaluator import Evaluator
-from recbole_ext.evaluation.routing import Paths, path_queries, smallest_sufficient_budget
-from recbole_ext.models.dsframeplus import DSFramePlus
-from recbole_ext.models.routed import RoutedRecommender
+from recbole_ext.data.events import Events
+from recbole_ext.evaluation.evaluator import Evaluator, progress_bar
+from recbole_ext.evaluation.routing import calibrate, choose_budget
+from recbole_ext.models.building import build_model
+from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.processes import world_size
-from recbole_ext.ranking.pipeline import Ranker
-from recbole_ext.training.rescoring import collect_examples, fit_rescorer
-from recbole_ext.training.trainer import EpochCallback, ExtTrainer, Progress, seed_all
+from recbole_ext.training.loop import EpochCallback, Progress, Training, seed_all
 
 log = logging.getLogger(__name__)
-CHECKPOINTS = {"train": "checkpoint.pt", "stand-in": "checkpoint-stand-in.pt", "refit": "checkpoint-refit.pt"}
-MAX_CALIBRATION_SCORES, MIN_CALIBRATION_CASES = 10**9, 10_000
-# The ways in which RecBole's models and users' own refuse data or settings.
-_REFUSALS = (ValueError, KeyError, TypeError, AttributeError, AssertionError, ImportError, OSError, NotImplementedError)
 
 
-def build_model(config: Any, dataset: EventDataset) -> Any:
-    init_seed(config["seed"], config["reproducibility"])
-    try:
-        return config.model_class(config, dataset.view(TRAIN)).to(config["device"])
-    except UserError:
-        raise
-    except _REFUSALS as error:
-        raise UserError(
-            f"{config['model']} cannot be built on this data with these settings: {type(error).__name__}: {error}"
-        ) from error
+class Fitting:
+    """What a model's `after_training` is given. With a folder, each training keeps a checkpoint and goes on from it."""
+
+    def __init__(self, evaluator: Evaluator, folder: Path | None, name: str = "", chosen: Any = None) -> None:
+        self._evaluator, self._folder = evaluator, folder
+        self.model, self.dataset, self.config = evaluator.model, evaluator.dataset, evaluator.config
+        self.chosen = chosen  # in a refit, the model that validation chose
+        self.valid, self.mask_seen = evaluator.valid, evaluator.policy.mask_seen
+        self.batch_size = evaluator.ranker.batch_size
+        self.training = Training(evaluator.adapter, folder and folder / f"checkpoint{'-' * bool(name)}{name}.pt")
+        self.bfloat16, self.resumed_seconds = self.training.bfloat16, self.training.progress.seconds
+
+    @torch.no_grad()
+    def scores(self, histories: Histories, mask_seen: bool) -> Tensor:
+        """The model's scores [B, N] for at most `batch_size` histories."""
+        self.model.eval()
+        return self._evaluator.ranker.score(histories).mask(mask_seen)
+
+    def progress(self, steps: Iterable[Any], label: str) -> Iterable[Any]:
+        log.info("%s.", label)
+        return progress_bar(steps, label, self.config)
+
+    def seed(self) -> None:
+        seed_all(self.config["seed"], 0)
+
+    def train_another(self, name: str, events: Events, chosen: Any = None) -> Fitting:
+        """A new model, trained on other events for as long as this one was."""
+        log.info("Training the %s, up to epoch %d.", name, self.training.progress.best_epoch)
+        other = Fitting(Evaluator(build_model(self.dataset.with_events(events))), self._folder, name, chosen)
+        other.training.repeat(self.training.progress)
+        self.resumed_seconds += other.resumed_seconds
+        return other
+
+    def finish(self) -> None:
+        self.seed()
+        if stage := getattr(self.model, "after_training", None):
+            stage(self)
+            for weight in self.model.parameters() if world_size() > 1 else ():
+                distributed.broadcast(weight.detach(), 0)
+        if self._evaluator.policy.routing:
+            calibrate(self._evaluator)
+            if self.chosen is None:
+                choose_budget(self._evaluator)
+            else:
+                self.model.calibration.chosen_budget.copy_(self.chosen.calibration.chosen_budget)
 
 
-def fit(evaluator: Evaluator, folder: Path | None, on_epoch: EpochCallback | None = None) -> Progress:
-    """Fit the evaluator's model. With a folder, each stage keeps a checkpoint there and goes on from it."""
-    config, dataset, model = evaluator.config, evaluator.dataset, evaluator.model
+def fit(evaluator: Evaluator, folder: Path | None, on_epoch: EpochCallback | None = None) -> Fitting:
+    """Fit the evaluator's model. The time in the result's progress covers every stage."""
     if evaluator.valid_is_sample:
         log.info("Validation uses a fixed sample of %s cases; valid_users=0 uses all.", f"{len(evaluator.valid):,}")
-    trainer = _trainer(config, dataset, model, folder, "train")
-    progress = trainer.train(evaluator, on_epoch=on_epoch)
-    if isinstance(model, DSFramePlus):
-        _fit_slow_system(evaluator, trainer, folder)
-    if isinstance(model, RoutedRecommender):
-        _calibrate(evaluator)
-        if len(evaluator.valid) and model.routing.budget == "auto":
-            paths = Paths(*evaluator.run(evaluator.valid, path_queries(evaluator.policy, max(config["topk"])), VALID))
-            model.calibration.chosen_budget.fill_(smallest_sufficient_budget(evaluator, paths))
-    return progress
+    began, fitting = time.perf_counter(), Fitting(evaluator, folder)
+    progress: Progress = fitting.training.run(evaluator, on_epoch)
+    fitting.finish()
+    progress.seconds = fitting.resumed_seconds + time.perf_counter() - began
+    return fitting
 
 
-def refit(evaluator: Evaluator, epochs: int, folder: Path) -> Any:
+def refit(fitted: Fitting) -> Any:
     """A new model, trained on every event for the chosen number of epochs."""
-    config, chosen = evaluator.config, evaluator.model
-    log.info("Refitting on every event, up to epoch %d.", epochs)
-    dataset = evaluator.dataset.with_events(evaluator.dataset.events.all_for_training())
-    model = build_model(config, dataset)
-    _trainer(config, dataset, model, folder, "refit").train(None, epochs)
-    if isinstance(model, DSFramePlus):
-        model.rescorer, model.selector, model.slow_ready = chosen.rescorer, chosen.selector, True
-        model.gather_evidence(dataset.events)
-    if isinstance(model, RoutedRecommender):
-        model.calibration.chosen_budget.copy_(chosen.calibration.chosen_budget)
-        _calibrate(Evaluator(config, dataset, model))
-    return model
-
-
-def _trainer(config: Any, dataset: EventDataset, model: Any, folder: Path | None, stage: str) -> ExtTrainer:
-    return ExtTrainer(config, dataset, model, folder and folder / CHECKPOINTS[stage])
-
-
-def _fit_slow_system(evaluator: Evaluator, trainer: ExtTrainer, folder: Path | None) -> None:
-    config, model, cases = evaluator.config, evaluator.model, evaluator.valid
-    model.gather_evidence(evaluator.dataset.events)
-    if model.fitted_on_validation:
-        halves = [cases[np.asarray(cases.histories.users) % 2 == half] for half in (0, 1)]
-        if not all(halves):
-            raise UserError("fit_slow_on=validation needs more validation cases than this split has.")
-        lessons = [(*each, evaluator.ranker) for each in zip(model.rescorer, model.selector, halves, strict=True)]
-    else:
-        ranker = _stand_in(evaluator, trainer.progress.best_epoch, folder)
-        lessons = [(model.rescorer, model.selector, ranker.dataset.events.cases(VALID, config["device"]), ranker)]
-    for rescorer, selector, unseen, ranker in lessons:
-        examples = collect_examples(ranker, unseen, evaluator.policy.mask_seen)
-        seed_all(config["seed"], 0)
-        fit_rescorer(rescorer, selector, examples, model.rescorer_settings.rescorer_epochs, trainer.bfloat16)
-    for weight in (*model.rescorer.parameters(), *model.selector.parameters()) if world_size() > 1 else ():
-        distributed.broadcast(weight, 0)
-    model.slow_ready = True
-
-
-def _stand_in(evaluator: Evaluator, epochs: int, folder: Path | None) -> Ranker:
-    config, dataset = evaluator.config, evaluator.dataset
-    earlier = dataset.with_events(dataset.events.hold_out(evaluator.model.rescorer_settings.holdout_share))
-    if not len(earlier.events.targets(TRAIN)):
-        raise UserError("DSFramePlus needs users with three training events, to fit its slow system on the latest.")
-    log.info("Training a stand-in without each user's latest training events, to fit the slow system on those.")
-    model = build_model(config, earlier)
-    _trainer(config, earlier, model, folder, "stand-in").train(None, epochs)
-    model.gather_evidence(earlier.events)
-    return Ranker(model, earlier)
-
-
-def _calibrate(evaluator: Evaluator) -> None:
-    """Calibrate on the next requests: each history as it stands when validation ends. No test event is read."""
-    events, config = evaluator.dataset.events, evaluator.config
-    known = np.flatnonzero(events.phases < TEST)
-    ends = known[np.diff(events.starts[known], append=len(events)) > 0] + 1
-    count = max(MIN_CALIBRATION_CASES, MAX_CALIBRATION_SCORES // evaluator.dataset.item_num)
-    ends = np.random.default_rng(config["split_seed"]).permutation(ends)[:count]
-    evaluator.calibrate(events.histories(ends, config["device"]))
+    again = fitted.train_another("refit", fitted.dataset.events.all_for_training(), fitted.model)
+    again.finish()
+    return again.model

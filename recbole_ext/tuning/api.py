@@ -15,7 +15,7 @@ from pydantic import PositiveInt
 from recbole_ext.errors import UserError
 from recbole_ext.files import safe_name, spreadsheet_text, write_csv, write_text
 from recbole_ext.logs import logging_to_terminal
-from recbole_ext.runs.api import explaining_failures
+from recbole_ext.runs.api import running
 from recbole_ext.settings.resolve import ConfigFiles, Settings, resolve_call
 from recbole_ext.settings.values import to_yaml, typed
 
@@ -39,7 +39,7 @@ class Tuning:
     value: float
     trials: int
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = [f"Best of {self.trials} trials: validation {self.metric} {self.value:.4f}"]
         lines += [f"  {key}: {value}" for key, value in self.best.items()]
         train = shlex.join(["recbole-ext", f"--config_files={self.config}"])
@@ -47,7 +47,7 @@ class Tuning:
 
 
 def tune(
-    model: str | None = None,
+    model: Any = None,
     dataset: str | None = None,
     *,
     trials: int | str = 20,
@@ -85,7 +85,7 @@ def tune(
                     break
     tuning = _write(study, folder)
     if tuning is None:
-        errors = [each.user_attrs["error"] for each in study.trials if "error" in each.user_attrs]
+        errors = [error for each in study.trials if (error := study.error_of(each))]
         cause = f"The last failed with: {errors[-1]}" if errors else "Other machines are still running them."
         raise UserError(f"No trial is complete. {cause}")
     return tuning
@@ -96,7 +96,8 @@ def _bigger_is_better(settings: Settings) -> bool:
     from recbole_ext.data.events import VALID
     from recbole_ext.runs.execution import load_dataset
 
-    dataset = load_dataset(settings)
+    with running(settings):
+        dataset = load_dataset(settings)
     if not len(dataset.events.targets(VALID)):
         raise UserError("The split has no validation cases to tune on. Change eval_args.")
     return bool(dataset.config["valid_metric_bigger"])
@@ -118,7 +119,7 @@ def _run_trial(shared: SharedStudy, trial: Trial) -> None:
     log.info("Trial %d: %s", trial.number, ", ".join(f"{key}={value}" for key, value in chosen.items()))
     try:
         settings = shared.space.settings_at(trial.params)
-        with explaining_failures(settings):
+        with running(settings):
             evaluator = prepare(settings)
             fit(evaluator, None, on_epoch)
             value = evaluator.validate()[settings.values["valid_metric"].lower()]
@@ -142,7 +143,7 @@ def _write(shared: SharedStudy, folder: Path) -> Tuning | None:
         rows = []
         for trial in trials:
             chosen = map(space.values(trial.params).get, space.declared)
-            error = spreadsheet_text(trial.user_attrs.get("error", ""))
+            error = spreadsheet_text(shared.error_of(trial))
             rows.append([trial.number, trial.state.name.lower(), trial.value, trial.last_step, *chosen, error])
         write_csv(folder / TRIALS, ["trial", "state", "valid", "epochs", *space.declared, "error"], rows)
         if not any(trial.state.name == "COMPLETE" for trial in trials):

@@ -11,14 +11,14 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from recbole_ext.comparison.experiment import find_yaml
-from recbole_ext.comparison.plan import SHARED
 from recbole_ext.errors import UserError
-from recbole_ext.settings.keys import MACHINE
+from recbole_ext.settings.keys import keys_for
 from recbole_ext.settings.model_entries import PROPERTIES
-from recbole_ext.settings.resolve import Settings, resolve
+from recbole_ext.settings.resolve import Settings
+from recbole_ext.settings.roles import Role
 from recbole_ext.settings.values import read_yaml
 
-_FIXED = {*SHARED, *MACHINE, "dataset", "seed", "recipe", "refit", "output_dir", "valid_metric", "valid_users"}
+_FIXED = keys_for(Role.PROTOCOL | Role.MACHINE | Role.MEASURING | Role.RUN)
 Point = dict[str, Any]  # Optuna's parameters, in which a choice is JSON text, so that it may be a list
 
 
@@ -26,9 +26,10 @@ class Space:
     """The space that `reference` names, or the model's own, without the keys that the user has `fixed`."""
 
     def __init__(self, reference: str | Path | None, settings: Settings, fixed: set[str]) -> None:
-        own = PROPERTIES / "search" / f"{settings.model.name}.yaml"
-        default = own if settings.model.origin == "ours" and own.is_file() else own.with_name("default.yaml")
-        path = find_yaml(reference or default, "search")
+        files = (
+            PROPERTIES / "search" / f"{each.name}.yaml" for each in settings.model.lineage if each.origin == "ours"
+        )
+        path = find_yaml(reference or next(filter(Path.is_file, files), "default"), "search")
         self.settings = settings
         self.declared = {key: value for key, value in _read(path).items() if key not in fixed}
         self.distributions: dict[str, BaseDistribution] = {}
@@ -45,7 +46,7 @@ class Space:
         return {key: json.loads(value) if isinstance(value, str) else value for key, value in point.items()}
 
     def settings_at(self, point: Point) -> Settings:
-        return resolve(self.settings.saved_values | self.values(point))
+        return self.settings.changed(self.values(point))
 
     def start(self) -> Point:
         """The present settings, as far as they lie in the space."""
@@ -74,7 +75,7 @@ class Space:
         if key in _FIXED:
             raise UserError(f"{key} cannot be searched, because trials must be comparable. Set it as --{key}=...")
         for value in values:
-            if key in resolve(self.settings.saved_values | {key: value}).unused:
+            if key in self.settings.changed({key: value}).unused:
                 raise UserError(f"{key} has no effect on {self.settings.model.name}. Remove it.")
 
 

@@ -49,7 +49,14 @@ class SharedStudy:
     def trials(self) -> list[FrozenTrial]:
         """Those that count: finished, or being run."""
         every = self.study.get_trials(deepcopy=False)
-        return [each for each in every if each.state != TrialState.WAITING and "interrupted" not in each.user_attrs]
+        return [each for each in every if each.state != TrialState.WAITING and not self._requeued(each)]
+
+    def error_of(self, trial: FrozenTrial) -> str:
+        stopped = f"stopped {trial.number}" in self.study.user_attrs
+        return trial.user_attrs.get("error", "Its worker stopped while running it." * stopped)
+
+    def _requeued(self, trial: FrozenTrial) -> bool:
+        return trial.state == TrialState.FAIL and self.study.user_attrs.get(f"stopped {trial.number}") == "again"
 
     @contextmanager
     def next_trial(self, total: int) -> Iterator[Trial | None]:
@@ -92,11 +99,10 @@ class SharedStudy:
         """Try an interrupted trial's settings again, unless it seems to be they that stop the worker."""
         every = self.study.get_trials()
         params = every[number].params
-        again = sum(each.params == params and "interrupted" in each.user_attrs for each in every) < RETRIES
+        again = sum(each.params == params and self._requeued(each) for each in every) < RETRIES
         with suppress(optuna.exceptions.UpdateFinishedTrialError):  # it ended just now
-            trial = Trial(self.study, every[number]._trial_id)
-            trial.set_user_attr("interrupted" if again else "error", "Its worker stopped while running it.")
-            self.study.tell(trial, state=TrialState.FAIL)
+            self.study.tell(number, state=TrialState.FAIL)
+            self.study.set_user_attr(f"stopped {number}", "again" if again else "for good")
             if again:
                 self.study.enqueue_trial(params)
 

@@ -2,42 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
-from recbole_ext.comparison.gains import Row
+from recbole_ext.report.chart import COLOURS, GREY, Chart, Legend, colours
 from recbole_ext.runs.folder import CURVES, ROUTING, Run
 from recbole_ext.runs.wording import metric_label
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#444444", "#a6761d", "#99a000")
-GREY = "#7a8591"
 POLICY_LINES = {"learned": "-", "random": ":", "oracle": "--"}
-MAX_LABEL = 34
-Legend = list[tuple[Any, str]]
-
-
-@dataclass(frozen=True)
-class Chart:
-    """`draw` fills the axes, and returns the legend's entries."""
-
-    name: str
-    title: str
-    caption: str
-    draw: Callable[[Axes], Legend]
-
-
-def short(label: str) -> str:
-    return label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL - 1]}…"
-
-
-def colours(labels: Any) -> dict[str, str]:
-    return dict(zip(labels, cycle(COLOURS)))
 
 
 def learning(runs: dict[str, Run]) -> Chart | None:
@@ -135,26 +110,6 @@ def diversity(runs: dict[str, Run]) -> Chart | None:
     strengths = ", ".join(f"{point['diversity']:g}" for point in first["points"])
     caption = f"From left to right, diversity is {strengths}; on {first['cases']:,} test cases."
     return Chart("diversity", "Accuracy against diversity", caption, draw)
-
-
-def gains(rows: dict[str, Row], labels: list[str]) -> Chart | None:
-    """`rows` are those of one metric, and the first of `labels` is the reference."""
-    if not (shown := {label: row for label, row in rows.items() if row.gain is not None}):
-        return None
-
-    def draw(axes: Axes) -> Legend:
-        axes.axvline(0, color=GREY, linewidth=1)
-        for place, (label, row) in enumerate(shown.items()):
-            colour = colours(labels)[label]
-            axes.plot(np.array([row.gain_low, row.gain_high], dtype=float), [place, place], color=colour)
-            axes.plot(np.array([row.gain]), [place], "o", color=colour)
-        axes.set_yticks(range(len(shown)), map(short, shown))
-        axes.set(xlabel=f"Gain in {metric_label(row.metric)}", ylim=(len(shown) - 0.5, -0.5))
-        axes.xaxis.set_major_locator(MaxNLocator(5))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        return []
-
-    return Chart("gains", f"Gain over {labels[0]}", "With its 95% interval over users, which omits seed noise.", draw)
 
 
 def _distinct(curves: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +18,6 @@ from torch import Tensor
 
 from recbole_ext.data.events import Cases
 from recbole_ext.nn.rescorer import Regressor, corrected, expected_gain
-from recbole_ext.ranking.pipeline import Ranker
 
 MAX_CANDIDATES = 5_000_000  # cases times the shortlist's length, held at once
 OTHER_MASKING = 8  # one batch in this many is masked the other way, so that both can be served
@@ -32,17 +33,23 @@ class Examples:
     signals: Tensor  # [cases, S]
 
 
+def fit_slow_system(rescorer: Regressor, selector: Regressor, fitting: Any, unseen: Cases) -> None:
+    examples = collect_examples(fitting, unseen)
+    fitting.seed()
+    fit_rescorer(rescorer, selector, examples, fitting.model.rescorer_settings.rescorer_epochs, fitting)
+
+
 @torch.no_grad()
-def collect_examples(ranker: Ranker, cases: Cases, mask_seen: bool) -> Examples:
-    """What the ranker's model makes of cases that it has not trained on."""
-    model = ranker.model.eval()
+def collect_examples(fitting: Any, cases: Cases) -> Examples:
+    """What the model makes of cases that it has not trained on."""
+    model = fitting.model.eval()
     count = MAX_CANDIDATES // model.rescorer_settings.rescore_candidates
     cases = cases[np.random.default_rng(0).permutation(len(cases))[:count]]
-    size = max(1, min(ranker.batch_size, len(cases) // OTHER_MASKING))
+    size = max(1, min(fitting.batch_size, len(cases) // OTHER_MASKING))
     parts = []
-    for index, start in enumerate(range(0, len(cases), size), 1):
+    for index, start in enumerate(fitting.progress(range(0, len(cases), size), "Gather examples"), 1):
         batch = cases[start : start + size]
-        scores = ranker.mask(ranker.score(batch.histories), mask_seen != (index % OTHER_MASKING == 0))
+        scores = fitting.scores(batch.histories, fitting.mask_seen != (index % OTHER_MASKING == 0))
         shortlist = model.shortlist(batch.histories, scores)
         found = (
             shortlist.items == torch.from_numpy(batch.targets).to(scores.device)[:, None]
@@ -52,11 +59,11 @@ def collect_examples(ranker: Ranker, cases: Cases, mask_seen: bool) -> Examples:
     return Examples(*(torch.cat(column) for column in zip(*parts, strict=True)))
 
 
-def fit_rescorer(rescorer: Regressor, selector: Regressor, examples: Examples, epochs: int, bfloat16: bool) -> None:
+def fit_rescorer(rescorer: Regressor, selector: Regressor, examples: Examples, epochs: int, fitting: Any) -> None:
     """The selector learns the gain that the re-scorer expects, which is far less noisy than the gain on one target."""
 
     def log_p(rows: Tensor) -> Tensor:
-        with torch.autocast(rows.device.type, torch.bfloat16, enabled=bfloat16):
+        with torch.autocast(rows.device.type, torch.bfloat16, enabled=fitting.bfloat16):
             return corrected(examples.log_p[rows], rescorer(examples.features[rows]))
 
     _fit(
@@ -64,6 +71,7 @@ def fit_rescorer(rescorer: Regressor, selector: Regressor, examples: Examples, e
         examples.features,
         lambda rows: torch.nn.functional.nll_loss(log_p(rows), examples.labels[rows]),
         epochs,
+        partial(fitting.progress, label="Fit the re-scorer"),
     )
     with torch.no_grad():
         every = torch.arange(len(examples.labels), device=examples.labels.device)
@@ -74,17 +82,18 @@ def fit_rescorer(rescorer: Regressor, selector: Regressor, examples: Examples, e
         examples.signals,
         lambda rows: (selector(examples.signals[rows]) - gains[rows]).square().mean(),
         epochs,
+        partial(fitting.progress, label="Fit the selector"),
     )
 
 
-def _fit(network: Regressor, inputs: Tensor, loss: Callable[[Tensor], Tensor], epochs: int) -> None:
+def _fit(network: Regressor, inputs: Tensor, loss: Callable[[Tensor], Tensor], epochs: int, progress: Any) -> None:
     network.standardise(inputs[:4096])
     network.requires_grad_(True)
     n_batches = -(len(inputs) // -BATCH)
     epochs = max(epochs, MIN_STEPS // n_batches)
     optimizer = torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, epochs * n_batches)
-    for _ in range(epochs):
+    for _ in progress(range(epochs)):
         for rows in torch.randperm(len(inputs), device=inputs.device).split(BATCH):
             loss(rows).backward()
             optimizer.step()

@@ -1,0 +1,46 @@
+"""Calling a function in a process of its own. Its arguments may hold classes that were defined in a notebook."""
+
+from __future__ import annotations
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from recbole_ext.errors import UserError
+from recbole_ext.host import keep_freed_memory
+
+REFUSED = 3  # the exit status after a UserError, whose message ends the standard error
+MARK = "Error: "
+
+
+def start(call: Callable[[], Any], **streams: Any) -> subprocess.Popen[bytes]:
+    import cloudpickle
+
+    with tempfile.TemporaryFile() as request:
+        pickle.dump(sys.path, request)
+        try:
+            cloudpickle.dump(call, request)
+        except (pickle.PicklingError, TypeError) as error:
+            raise UserError(
+                f"Your model or metric cannot be sent to another process: {error}. Put it in a file."
+            ) from None
+        request.seek(0)
+        return subprocess.Popen([sys.executable, "-m", __name__], stdin=request, stdout=subprocess.DEVNULL, **streams)
+
+
+def message_in(errors: bytes) -> str:
+    """The message of the UserError that ended a process."""
+    return ("\n" + str(errors, "utf-8", "backslashreplace")).rpartition(f"\n{MARK}")[2].strip()
+
+
+if __name__ == "__main__":
+    keep_freed_memory()
+    sys.path[:] = pickle.load(sys.stdin.buffer)
+    try:
+        pickle.load(sys.stdin.buffer)()
+    except (UserError, OSError) as error:
+        print(f"{MARK}{error}", file=sys.stderr)
+        sys.exit(REFUSED)

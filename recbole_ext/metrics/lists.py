@@ -1,0 +1,63 @@
+"""What a metric is given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from recbole_ext.errors import UserError
+from recbole_ext.metrics.registry import Metric
+
+
+@dataclass(frozen=True)
+class Lists:
+    """The best `k` items for each of C cases, and the cases' targets. Items are numbered from 1; 0 is no item."""
+
+    k: int
+    ranks: np.ndarray  # [C] of the targets, from 1; 0 for one that cannot be listed
+    targets: np.ndarray | None = None  # [C]
+    items: np.ndarray | None = None  # [C, k]
+    n_ranked: np.ndarray | None = None  # [C] the items that could be listed
+    catalogue: Any = None  # `titles`, and `category_weights` [N, categories]
+    popularity: np.ndarray | None = None  # [N] each item's training events
+    activity: np.ndarray | None = None  # each user's training events
+    config: Any = None
+
+    @cached_property
+    def hits(self) -> np.ndarray:
+        """[C, k]: whether each place holds a target."""
+        return self.ranks[:, None] == np.arange(1, self.k + 1)
+
+    @property
+    def n_targets(self) -> np.ndarray:
+        """[C]"""
+        return np.ones(len(self.ranks), dtype=np.int64)
+
+    def __len__(self) -> int:
+        return len(self.ranks)
+
+    def __getitem__(self, cases: np.ndarray) -> Lists:
+        parts = {name: getattr(self, name) for name in ("ranks", "targets", "items", "n_ranked")}
+        return replace(self, **{name: part[cases] for name, part in parts.items() if part is not None})
+
+    def at(self, k: int) -> Lists:
+        return replace(self, k=k, items=None if self.items is None else self.items[:, :k])
+
+    def measure(self, metrics: Iterable[Metric], topk: Iterable[int]) -> dict[str, np.ndarray]:
+        """Each metric at each cut-off, under names such as "ndcg@10": an array [C], or one number."""
+        values, cuts = {}, [self.at(k) for k in topk]
+        for metric in metrics:
+            for lists in cuts if metric.cut_off else cuts[:1]:
+                key, value = metric.key + f"@{lists.k}" * metric.cut_off, metric.function(lists)
+                for name, each in value.items() if isinstance(value, dict) else [(key, value)]:
+                    values[name] = np.asarray(each, dtype=np.float64)
+                    if values[name].shape not in ((), (len(self),)) or (metric.code and np.isnan(values[name]).any()):
+                        raise UserError(
+                            f"The metric {metric.name} should give one number, or one for each of the {len(self):,} "
+                            f"cases, and no NaN. It gave an array of shape {values[name].shape}."
+                        )
+        return values

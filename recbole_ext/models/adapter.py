@@ -1,0 +1,89 @@
+"""The one interface through which the runner trains and asks any model."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from recbole_ext.data.dataset import EventDataset
+from recbole_ext.nn.encoder import Encoding
+from recbole_ext.nn.histories import Histories
+from recbole_ext.settings.networks import PackedTrainingSettings, RoutingSettings
+
+
+class Loader(Protocol):
+    """One epoch's batches, which hold `n_targets` targets in all."""
+
+    n_targets: int
+
+    def set_epoch(self, epoch: int) -> None: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+@dataclass
+class Scored:
+    """A batch of requests with the fast scores [B, N], which the later stages overwrite."""
+
+    histories: Histories
+    scores: Tensor
+    encoding: Encoding | None = None
+
+    def copy(self) -> Scored:
+        return replace(self, scores=self.scores.clone())
+
+    def mask(self, mask_seen: bool, allowed: Tensor | None = None) -> Tensor:
+        """Take out the padding item, the whole history if asked, and whatever `allowed` [B or 1, N] leaves out."""
+        self.scores[:, 0] = -math.inf
+        if mask_seen:
+            rows, items, _ = self.histories.entries
+            self.scores[rows, items] = -math.inf
+        return self.scores if allowed is None else self.scores.masked_fill_(~allowed, -math.inf)
+
+
+class Adapter(ABC):
+    """A model with the dataset that it works on. A model's class names its kind as `_adapter`; RecBole's name none."""
+
+    max_scores: int  # that a batch of requests may hold on a CPU
+    routing: RoutingSettings | None = None  # for a model with a slow path
+
+    def __init__(self, model: Any, dataset: EventDataset) -> None:
+        self.model, self.dataset, self.config = model, dataset, dataset.config
+
+    @classmethod
+    @abstractmethod
+    def needs_negatives(cls, config: Any) -> bool | None:
+        """Whether training batches need sampled negatives; None leaves it to the settings."""
+
+    @classmethod
+    @abstractmethod
+    def batch_shape(cls, config: Any, mean_length: int) -> tuple[int, int]:
+        """At least how many slots a batch holds for each target, and how many slots attend to each other."""
+
+    @property
+    @abstractmethod
+    def training(self) -> PackedTrainingSettings: ...
+
+    @abstractmethod
+    def loader(self) -> Loader:
+        """Of the dataset's training events."""
+
+    @abstractmethod
+    def losses(self, batch: Any, epoch: int) -> Iterator[Tensor]:
+        """This process's parts of a batch's loss. Each is formed only once the one before has its gradient."""
+
+    @abstractmethod
+    def whole_loss(self, own: Tensor) -> Tensor:
+        """The loss over all processes, from this one's."""
+
+    @abstractmethod
+    def score(self, histories: Histories, wanted: Tensor | None, serving: Mapping[str, Any]) -> Scored:
+        """Only the `wanted` [B, N] need a score. `serving` holds the model's settings that a request changes."""
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse a model that would train without an error and be wrong."""

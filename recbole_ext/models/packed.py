@@ -1,0 +1,58 @@
+"""The adapter of the models that take packed batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from torch import Tensor
+
+from recbole_ext.data.batches import PackedLoader
+from recbole_ext.data.events import TRAIN
+from recbole_ext.errors import UserError
+from recbole_ext.models.adapter import Adapter, Loader, Scored
+from recbole_ext.models.leaks import refuse_leaks
+from recbole_ext.nn.histories import Histories
+from recbole_ext.settings.networks import PackedTrainingSettings
+
+
+class PackedAdapter(Adapter):
+    max_scores = 2**24
+
+    def __init__(self, model: Any, dataset: Any) -> None:
+        super().__init__(model, dataset)
+        self.routing = model.routing_settings
+
+    @classmethod
+    def needs_negatives(cls, config: Any) -> bool:
+        if config["loss_type"] not in config.model_class.loss_types:
+            raise UserError(
+                f"{config['model']}'s losses are defined on a softmax, so it needs loss_type=CE. FastSASRec takes BPR."
+            )
+        return config["loss_type"] == "BPR"
+
+    @classmethod
+    def batch_shape(cls, config: Any, mean_length: int) -> tuple[int, int]:
+        return 1, min(config["MAX_ITEM_LIST_LENGTH"], mean_length)
+
+    @property
+    def training(self) -> PackedTrainingSettings:
+        return self.model.settings(PackedTrainingSettings)
+
+    def loader(self) -> Loader:
+        return PackedLoader(self.config, self.dataset.view(TRAIN), self.model.feed, self.training.window_overlap)
+
+    def losses(self, batch: Any, epoch: int) -> Iterator[Tensor]:
+        self.model.epoch = epoch
+        yield self.model.packed_loss(batch)
+
+    def whole_loss(self, own: Tensor) -> Tensor:
+        return own  # `batch_mean` has pooled it
+
+    def score(self, histories: Histories, wanted: Tensor | None, serving: Mapping[str, Any]) -> Scored:
+        encoding = self.model.encode(self.model.pack(histories))
+        encoding.serving = serving
+        return Scored(histories, self.model.scores(encoding), encoding)
+
+    def check(self) -> None:
+        refuse_leaks(self.model, self.dataset.events)

@@ -1,0 +1,33 @@
+"""What the charts of every report share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+from matplotlib.axes import Axes
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#444444", "#a6761d", "#99a000")
+GREY = "#7a8591"
+MAX_LABEL = 34
+Legend = list[tuple[Any, str]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`draw` fills the axes, and returns the legend's entries."""
+
+    name: str
+    title: str
+    caption: str
+    draw: Callable[[Axes], Legend]
+
+
+def short(label: str) -> str:
+    return label if len(label) <= MAX_LABEL else f"{label[: MAX_LABEL - 1]}…"
+
+
+def colours(labels: Any) -> dict[str, str]:
+    return dict(zip(labels, cycle(COLOURS)))

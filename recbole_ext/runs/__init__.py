@@ -1,0 +1,1 @@
+"""One run: its folder, carrying it out, and its results."""

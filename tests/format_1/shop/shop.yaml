@@ -1,0 +1,3 @@
+# Written by recbole-ext convert, and read by training. Converting again with --overwrite replaces it.
+category_column: categories
+title_column: null

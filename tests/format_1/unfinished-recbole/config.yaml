@@ -1,0 +1,117 @@
+model: SASRec
+dataset: shop
+gpu_id: null
+worker: 0
+use_gpu: true
+seed: 2020
+state: INFO
+reproducibility: true
+data_path: /dataset
+show_progress: true
+log_wandb: false
+wandb_project: recbole
+shuffle: true
+epochs: 3
+train_batch_size: 2048
+learner: adam
+learning_rate: 0.001
+train_neg_sample_args:
+  distribution: uniform
+  sample_num: 1
+  alpha: 1.0
+  dynamic: false
+  candidate_num: 0
+eval_step: 1
+stopping_step: 10
+clip_grad_norm: null
+weight_decay: 0.0
+loss_decimal_place: 4
+require_pow: false
+enable_amp: false
+transform: null
+eval_args:
+  split:
+    LS: valid_and_test
+  group_by: user
+  order: TO
+  mode: full
+repeatable: false
+metrics:
+- Recall
+- MRR
+- NDCG
+- Hit
+topk:
+- 3
+valid_metric: NDCG@3
+eval_batch_size: 4096
+metric_decimal_place: 4
+field_separator: "\t"
+seq_separator: ' '
+USER_ID_FIELD: user_id
+ITEM_ID_FIELD: item_id
+RATING_FIELD: rating
+TIME_FIELD: timestamp
+seq_len: null
+LABEL_FIELD: label
+threshold: null
+NEG_PREFIX: neg_
+numerical_features: []
+load_col:
+  inter: []
+unload_col: null
+unused_col: null
+additional_feat_suffix: null
+rm_dup_inter: null
+val_interval: null
+filter_inter_by_user_or_item: false
+user_inter_num_interval: '[0,inf)'
+item_inter_num_interval: '[0,inf)'
+alias_of_user_id: null
+alias_of_item_id: null
+alias_of_entity_id: null
+alias_of_relation_id: null
+preload_weight: null
+normalize_field: null
+normalize_all: null
+discretization: null
+ITEM_LIST_LENGTH_FIELD: item_length
+LIST_SUFFIX: _list
+MAX_ITEM_LIST_LENGTH: 8
+POSITION_FIELD: position_id
+HEAD_ENTITY_ID_FIELD: head_id
+TAIL_ENTITY_ID_FIELD: tail_id
+RELATION_ID_FIELD: relation_id
+ENTITY_ID_FIELD: entity_id
+kg_reverse_r: false
+entity_kg_num_interval: '[0,inf)'
+relation_kg_num_interval: '[0,inf)'
+benchmark_filename: null
+recipe: tuned
+refit: false
+report: false
+threads: null
+mask_seen: auto
+tie_order: file
+split_seed: 2020
+valid_users: auto
+diversity: 0.0
+category_column: categories
+category_level: null
+category_counting: split
+category_metrics: true
+title_column: null
+length_threshold: null
+popularity_share: 0.2
+source: null
+download_url: null
+n_layers: 1
+n_heads: 2
+hidden_size: 8
+inner_size: 8
+hidden_dropout_prob: 0
+attn_dropout_prob: 0
+hidden_act: gelu
+layer_norm_eps: 1.0e-12
+initializer_range: 0.02
+loss_type: CE

@@ -1,0 +1,145 @@
+model: DSFrameSASRec
+dataset: shop
+gpu_id: null
+worker: 0
+use_gpu: true
+seed: 2020
+state: INFO
+reproducibility: true
+data_path: /dataset
+show_progress: true
+log_wandb: false
+wandb_project: recbole
+shuffle: true
+epochs: 3
+train_batch_size: 2048
+learner: adamw
+learning_rate: 0.003
+train_neg_sample_args:
+  distribution: uniform
+  sample_num: 1
+  alpha: 1.0
+  dynamic: false
+  candidate_num: 0
+eval_step: 3
+stopping_step: 3
+clip_grad_norm: null
+weight_decay: 0.01
+loss_decimal_place: 4
+require_pow: false
+enable_amp: false
+transform: null
+eval_args:
+  split:
+    LS: valid_and_test
+  group_by: user
+  order: TO
+  mode: full
+repeatable: false
+metrics:
+- Recall
+- MRR
+- NDCG
+- Hit
+topk:
+- 3
+valid_metric: NDCG@3
+eval_batch_size: 4096
+metric_decimal_place: 4
+field_separator: "\t"
+seq_separator: ' '
+USER_ID_FIELD: user_id
+ITEM_ID_FIELD: item_id
+RATING_FIELD: rating
+TIME_FIELD: timestamp
+seq_len: null
+LABEL_FIELD: label
+threshold: null
+NEG_PREFIX: neg_
+numerical_features: []
+load_col:
+  inter: []
+unload_col: null
+unused_col: null
+additional_feat_suffix: null
+rm_dup_inter: null
+val_interval: null
+filter_inter_by_user_or_item: false
+user_inter_num_interval: '[0,inf)'
+item_inter_num_interval: '[0,inf)'
+alias_of_user_id: null
+alias_of_item_id: null
+alias_of_entity_id: null
+alias_of_relation_id: null
+preload_weight: null
+normalize_field: null
+normalize_all: null
+discretization: null
+ITEM_LIST_LENGTH_FIELD: item_length
+LIST_SUFFIX: _list
+MAX_ITEM_LIST_LENGTH: 8
+POSITION_FIELD: position_id
+HEAD_ENTITY_ID_FIELD: head_id
+TAIL_ENTITY_ID_FIELD: tail_id
+RELATION_ID_FIELD: relation_id
+ENTITY_ID_FIELD: entity_id
+kg_reverse_r: false
+entity_kg_num_interval: '[0,inf)'
+relation_kg_num_interval: '[0,inf)'
+benchmark_filename: null
+recipe: tuned
+refit: false
+report: false
+threads: null
+mask_seen: auto
+tie_order: file
+split_seed: 2020
+valid_users: auto
+diversity: 0.0
+category_column: categories
+category_level: null
+category_counting: split
+category_metrics: true
+title_column: null
+length_threshold: null
+popularity_share: 0.2
+source: null
+download_url: null
+n_layers: 1
+n_heads: 2
+hidden_size: 8
+inner_size: 8
+hidden_dropout_prob: 0.0
+attn_dropout_prob: 0.0
+embedding_dropout_prob: 0.0
+hidden_act: gelu
+layer_norm_eps: 1.0e-12
+initializer_range: 0.02
+recency_bias: false
+history_dropout_prob: 0.0
+head: cosine
+head_temperature: 0.085
+tied_head: true
+loss_type: CE
+softmax_negatives: 2048
+weight_average: 0.997
+window_overlap: 0.5
+sparse_table: auto
+precision: float32
+reasoning_steps: 1
+base_temperature: 1.0
+temperature_decay: 1.2
+step_weight: 0.05
+continuity_weight: 0.01
+step_loss_stride: 8
+selector_size: 64
+detach_selector: true
+train_budget: 0.4
+cost_weight: null
+step_cost: 1.0
+gate_weight: 0.1
+guidance_weight: 1.0
+budget_weight: 0.1
+routing: learned
+budget: 0.4
+route_threshold: null
