@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 .PHONY: demo test lint
 
 demo: $(INSTALLED)
-	$(BIN)/recbole-ext --model=DSFrameSASRec --dataset=ml-100k --epochs=30
+	$(BIN)/recbole-ext --model=DSFrameSASRec --dataset=ml-100k
 	@echo
 	@echo "Open report.html in that folder. Then activate the environment, and try:"
 	@echo "  source $(BIN)/activate"

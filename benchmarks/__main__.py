@@ -20,36 +20,46 @@ ROOT = Path(__file__).parents[1]
 Rows = Iterator[list[str]]
 ON_BEAUTY: dict[str, dict[str, Any]] = {
     "FastSASRec, exact softmax": {"model": "FastSASRec", "softmax_negatives": 0},
-    "FastSASRec, float32": {"model": "FastSASRec", "precision": "float32"},
+    "FastSASRec, called from Python": {"model": "FastSASRec", "command": False},
+    "FastSASRec, bfloat16": {"model": "FastSASRec", "precision": "bfloat16"},
     **{name: {"model": name} for name in ("DSFrameSASRec", "DDSRec", "DSFramePlus", "ReaRecERL", "ReaRecPRL", "TEDDY")},
 }
+WHOLE = ("FastSASRec", "DSFrameSASRec", "DDSRec", "DSFramePlus", "FastBERT4Rec", "DSFrameBERT4Rec")
 RATES = ["Targets a second", "To stock", "Peak GB"]
 
 
 class Benchmark:
     """Each section yields its table's header, then its rows. Every measurement runs in a fresh process."""
 
-    def __init__(self, data_path: Path, scratch: Path) -> None:
-        self.scratch = scratch
+    def __init__(self, data_path: Path, scratch: Path, peer: str | None) -> None:
+        self.scratch, self.peer_python = scratch, peer
         self.beauty: dict[str, Any] = {"dataset": "amazon-beauty", "data_path": str(data_path.resolve())}
 
-    def process(self, *command: str, threads: int = 1, status: int = 0) -> tuple[str, dict[str, float]]:
-        environment = os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": str(ROOT)}
+    def process(
+        self, *command: str, threads: int | None = 1, status: int = 0, python: str = sys.executable
+    ) -> tuple[str, dict[str, float]]:
+        environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+        environment |= {"PYTHONPATH": str(ROOT)} | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
         with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
             began = time.perf_counter()
             child = subprocess.Popen(
-                [sys.executable, "-m", *command], stdout=output, stderr=errors, cwd=self.scratch, env=environment
+                [python, "-m", *command], stdout=output, stderr=errors, cwd=self.scratch, env=environment
             )
             _, ended, usage = os.wait4(child.pid, 0)
             cost = {"wall": time.perf_counter() - began, "peak": usage.ru_maxrss / 2**20}
+            cost["cpu"] = usage.ru_utime + usage.ru_stime
             output.seek(0)
             errors.seek(0)
             if os.waitstatus_to_exitcode(ended) != status:
                 sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
             return output.read(), cost
 
-    def probe(self, function: str, threads: int = 1, **arguments: Any) -> dict[str, float]:
-        printed, cost = self.process("benchmarks.probe", function, json.dumps(arguments), threads=threads)
+    def probe(
+        self, function: str, threads: int = 1, python: str = sys.executable, **arguments: Any
+    ) -> dict[str, float]:
+        printed, cost = self.process(
+            "benchmarks.probe", function, json.dumps(arguments), threads=threads, python=python
+        )
         return json.loads(printed.splitlines()[-1]) | cost
 
     def command(self, label: str, *words: str, status: int = 0, **options: Any) -> list[str]:
@@ -74,6 +84,61 @@ class Benchmark:
             f"{measured['peak']:.2f}",
         ]
 
+    def whole_commands(self) -> Rows:
+        yield [
+            "The default command on amazon-beauty",
+            "Epochs",
+            "CPU time",
+            "In stock epochs",
+            "NDCG@10, masked",
+            "Peak GB",
+        ]
+        yield [
+            "One epoch of stock SASRec",
+            "1",
+            f"{self.stock['epoch']:.0f} s",
+            "1.00",
+            "",
+            f"{self.stock['peak']:.2f}",
+        ]
+        for name in WHOLE:
+            options = self.beauty | {"model": name, "precision": "float32"}
+            printed, cost = self.process("recbole_ext", *(f"--{key}={value}" for key, value in options.items()))
+            metrics = json.loads((self.scratch / printed.splitlines()[-1] / "metrics.json").read_text())
+            share, ndcg = cost["cpu"] / self.stock["epoch"], metrics["test"]["ndcg@10"]
+            yield [
+                name,
+                str(metrics["timing"]["epochs"]),
+                f"{cost['cpu']:.0f} s",
+                f"{share:.2f}",
+                f"{ndcg:.4f}",
+                f"{cost['peak']:.2f}",
+            ]
+
+    def peer(self) -> Rows:
+        yield ["Size and feed-forward size", "RePlay, targets a second", "FastSASRec", "Ratio"]
+        for hidden, inner in ((96, 128), (64, 256)) if self.peer_python else ():
+            sizes: dict[str, Any] = {"hidden_size": hidden, "inner_size": inner, "n_layers": 2, "n_heads": 2}
+            sizes |= self.beauty
+            rest: dict[str, Any] = {"window": 50, "negatives": 2048, "batch_targets": 2048, "dropout": 0.35}
+            theirs = self.probe("peer.train", python=str(self.peer_python), **sizes | rest)["rate"]
+            ours = self.probe("ours.train", model="FastSASRec", **sizes)["rate"]
+            yield [f"{hidden} and {inner}", f"{theirs:,.0f}", f"{ours:,.0f}", f"{ours / theirs:.1f}x"]
+
+    def contention(self) -> Rows:
+        yield ["The default command on ml-100k", "Default threads", "`--threads=1`", "Ratio"]
+        for label, n_loops in (("On idle cores", 0), ("With one core taken by a busy loop", 1)):
+            loops = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(n_loops)]
+            try:
+                command = ("recbole_ext", "--model=DSFrameSASRec", "--dataset=ml-100k")
+                default, one = (
+                    self.process(*command, *more, threads=None)[1]["wall"] for more in ([], ["--threads=1"])
+                )
+            finally:
+                for loop in loops:
+                    loop.kill()
+            yield [label, f"{default:.0f} s", f"{one:.0f} s", f"{default / one:.2f}x"]
+
     def training(self) -> Rows:
         yield ["Training on amazon-beauty", *RATES]
         yield self.rate("Stock SASRec", self.stock, self.stock)
@@ -88,8 +153,8 @@ class Benchmark:
     def recbole_class(self) -> Rows:
         yield ["RecBole's SASRec class on amazon-beauty", *RATES]
         yield self.rate("Stock", self.stock, self.stock)
-        lean = self.probe("stock.train", model="SASRec", debugging=False, **self.beauty)
-        yield self.rate("Stock, with torch's anomaly detection turned off", lean, self.stock)
+        as_shipped = self.probe("stock.train", model="SASRec", debugging=True, **self.beauty)
+        yield self.rate("Stock, with the anomaly detection that its imports turn on", as_shipped, self.stock)
         ours = self.probe("ours.train", model="SASRec", train_batch_size=256, **self.beauty)
         yield self.rate("`--model=SASRec`", ours, self.stock)
 
@@ -112,12 +177,6 @@ class Benchmark:
             ]
         plain, dial = self.control["validate"], self.control["validate_with_dial"]
         yield ["Validation with diversity=0.3", "", f"{dial:.2f}", f"{dial / plain - 1:+.0%} on validation"]
-
-    def sprint(self) -> Rows:
-        yield ["Within half a stock epoch on amazon-beauty", "Limit", "Used", "Test NDCG@10, unmasked"]
-        limit = self.stock["epoch"] / 2
-        result = self.probe("ours.sprint", limit=limit, model="FastSASRec", **self.beauty)
-        yield ["FastSASRec", f"{limit:.0f} s", f"{result['seconds']:.0f} s", f"{result['ndcg']:.4f}"]
 
     def commands(self) -> Rows:
         yield ["Two threads, on amazon-beauty", "Time or rate", "Peak GB"]
@@ -176,20 +235,22 @@ class Benchmark:
         yield self.command(label, model="FastSASRec", dataset="10x", epochs=1)
 
 
-SECTIONS = ("training", "recbole_class", "long_histories", "stages", "sprint", "commands", "scale", "large_run")
+SECTIONS = ["whole_commands", "peer", "contention", "training", "recbole_class", "long_histories", "stages"]
+SECTIONS += ["commands", "scale", "large_run"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--data_path", type=Path, default=Path("dataset"), help="the folder that holds amazon-beauty")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="the sections to run")
+    parser.add_argument("--peer", metavar="PYTHON", help="the Python of an environment that has RePlay 0.22")
     args = parser.parse_args()
     if not (args.data_path / "amazon-beauty" / "amazon-beauty.inter").is_file():
         parser.error(
             f"{args.data_path} has no amazon-beauty. `recbole-ext --model=Pop --dataset=amazon-beauty` gets it."
         )
     with TemporaryDirectory() as scratch:
-        benchmark = Benchmark(args.data_path, Path(scratch))
+        benchmark = Benchmark(args.data_path, Path(scratch), args.peer and os.path.abspath(args.peer))
         for section in args.only:
             header, *rows = getattr(benchmark, section)()
             print(tabulate(rows, header, "github", disable_numparse=True), end="\n\n", flush=True)

@@ -24,7 +24,7 @@ SETTINGS = {
 }
 
 
-def train(model: str, validate: bool = False, debugging: bool = True, **options: Any) -> dict[str, float]:
+def train(model: str, validate: bool = False, debugging: bool = False, **options: Any) -> dict[str, float]:
     del sys.argv[1:]  # Config reads it
     torch.set_anomaly_enabled(debugging)  # importing RecBole's sequential models turns it on
     model_class = {"SASRec": SASRec, "BERT4Rec": BERT4Rec}[model]

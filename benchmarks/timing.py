@@ -20,20 +20,20 @@ def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
 
 
 class Metered:
-    """A loader's batches for a few seconds after a warm-up. `rate` then holds the real targets a second."""
+    """A loader's batches for a few seconds after a warm-up. `rate` then holds the real targets for each CPU second."""
 
     def __init__(self, loader: Iterable[Any], count: Callable[[Any], int]) -> None:
         self.loader, self.count, self.rate = loader, count, 0.0
 
     def __iter__(self) -> Iterator[Any]:
-        began, warm, counts = time.perf_counter(), False, []
+        began, warm, counts = time.process_time(), False, []
         while True:
             for batch in self.loader:
                 yield batch
                 counts.append(self.count(batch))
-                elapsed = time.perf_counter() - began
+                elapsed = time.process_time() - began
                 if not warm and elapsed > WARM_UP:
-                    began, warm, counts = time.perf_counter(), True, []
+                    began, warm, counts = time.process_time(), True, []
                 elif elapsed > TIMED and len(counts) >= MIN_BATCHES:
                     self.rate = sum(counts) / elapsed
                     return

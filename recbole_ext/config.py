@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import importlib
 import os
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -72,6 +73,11 @@ class ExtConfig(Config):
     @property
     def sequential(self) -> bool:
         return self["MODEL_TYPE"] == ModelType.SEQUENTIAL
+
+    def settle(self, values: dict[str, Any]) -> None:
+        """Put what the data chose in place of `auto`, so that the run saves it."""
+        self.final_config_dict.update(values)
+        self.settings = replace(self.settings, values=self.settings.values | values)
 
     def _derive_from_model(self) -> None:
         if not hasattr(self.model_class, "input_type") and self["loss_type"] not in ("CE", "BPR"):

@@ -9,20 +9,32 @@ import random
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
-# oneDNN keeps a bfloat16 kernel for each of 1,024 shapes, and packed batches vary: that would fill a gigabyte.
-KERNEL_CACHES = dict.fromkeys(("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"), "192")
+# Each is read once, when its library is first used. A user's own value stands.
+ENVIRONMENT = {
+    "OMP_WAIT_POLICY": "PASSIVE",  # a thread that spins while it waits keeps the core from the one that it waits for
+    # oneDNN keeps a kernel for each of 1,024 shapes, and packed batches vary: that would fill a gigabyte.
+    **dict.fromkeys(("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"), "192"),
+}
 _TURN = threading.RLock()
 
 
-def keep_freed_memory() -> None:
-    """By default glibc returns each batch's tensors to the system. This cannot be undone, so only commands do it."""
-    if platform.libc_ver()[0] == "glibc":
+def own_process() -> None:
+    """Set what cannot be undone, so only commands call it."""
+    os.environ.update(ENVIRONMENT | dict(os.environ))
+    if platform.libc_ver()[0] == "glibc":  # by default it returns each batch's tensors to the system
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that glibc takes
         mallopt(M_TRIM_THRESHOLD, 2**29)
+
+
+def usable_cores() -> int:
+    """Those that the affinity mask and a container's quota allow. Torch itself knows no quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 @contextmanager
@@ -31,24 +43,21 @@ def borrowed() -> Iterator[None]:
 
     What a model prints goes to standard error, because it is no result.
     """
-    import numpy as np
-    import torch
+    with _TURN, ExitStack() as undo:
+        for name in ENVIRONMENT.keys() - os.environ.keys():
+            os.environ[name] = ENVIRONMENT[name]
+            undo.callback(os.environ.pop, name, None)
+        import numpy as np
+        import torch
 
-    cudnn = torch.backends.cudnn
-    with _TURN, torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
-        python_state, numpy_state = random.getstate(), np.random.get_state()
-        flags, threads = (cudnn.benchmark, cudnn.deterministic), torch.get_num_threads()
-        anomaly = torch.is_anomaly_enabled(), torch.is_anomaly_check_nan_enabled()
-        added = {name: value for name, value in KERNEL_CACHES.items() if name not in os.environ}
-        os.environ.update(added)
-        try:
-            with redirect_stdout(sys.stderr):
-                yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
-            cudnn.benchmark, cudnn.deterministic = flags
-            torch.set_num_threads(threads)
-            torch.set_anomaly_enabled(*anomaly)
-            for name in added:
-                os.environ.pop(name, None)
+        undo.enter_context(
+            torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else [])
+        )
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        for flag in ("benchmark", "deterministic"):
+            undo.callback(setattr, torch.backends.cudnn, flag, getattr(torch.backends.cudnn, flag))
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        undo.callback(torch.set_anomaly_enabled, torch.is_anomaly_enabled(), torch.is_anomaly_check_nan_enabled())
+        undo.enter_context(redirect_stdout(sys.stderr))
+        yield

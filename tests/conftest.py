@@ -13,6 +13,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
+    torch.set_num_threads(1)
     monkeypatch.chdir(tmp_path)
     torch.set_anomaly_enabled(False)  # importing RecBole's sequential models turns it on
 

@@ -50,7 +50,7 @@ def test_precedence_of_settings():
 def test_a_runs_name_follows_its_settings_and_data(tmp_path):
     here, there = (write_dataset(tmp_path / place, "toy", walks()) for place in "ab")
     name = name_of(**here)
-    assert name == name_of(**there, threads=3, report=False, reasoning_steps=3, learning_rate="3e-3")
+    assert name == name_of(**there, threads=3, report=False, reasoning_steps=3, learning_rate="6e-3")
     others = {name_of(**here, learning_rate=0.01), name_of(**here, seed=1), name_of(**here, tie_order="shuffle")}
     write_dataset(tmp_path / "a", "toy", walks(), categories=lambda item: "one")
     write_dataset(tmp_path / "b", "toy", walks(seed=1))

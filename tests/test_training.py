@@ -32,7 +32,7 @@ def test_row_steps_equal_adamw_on_each_row_and_the_lazy_average_is_exact():
 
 
 def test_training_stops_early_and_ends_with_the_best_averaged_weights(toy):
-    evaluator = build("FastSASRec", toy, SMALL, epochs=200, stopping_step=1, learning_rate=0.05)
+    evaluator = build("FastSASRec", toy, SMALL, schedule="constant", epochs=200, stopping_step=1, learning_rate=0.05)
     progress = Training(evaluator.adapter).run(evaluator)
     scores = [epoch["valid"] for epoch in progress.curve]
     assert len(scores) == progress.best_epoch + 2 < 200
@@ -41,6 +41,7 @@ def test_training_stops_early_and_ends_with_the_best_averaged_weights(toy):
 
 # One step of plain SGD on the whole data, so that the change of each weight is its gradient.
 ONE_STEP = SMALL | NO_DROPOUT | {"learner": "sgd", "learning_rate": 1.0, "weight_average": 0, "weight_decay": 0}
+ONE_STEP |= {"schedule": "constant"}
 ONE_STEP |= {"train_batch_size": 10**5, "softmax_negatives": 20, "initializer_range": 0.2} | EVERY_TARGET
 STEPS = {
     "DSFrameSASRec": ONE_STEP,

@@ -3,7 +3,6 @@ title: Our models on amazon-beauty
 datasets: [amazon-beauty]
 seeds: [1, 2, 3]
 columns: [NDCG@10, Hit@10, CategoryEntropy@10, slow_rate]
-settings: {stopping_step: 1}  # half the default patience, to save time
 entries:
   - FastSASRec
   - DSFrameSASRec

@@ -3,7 +3,6 @@ title: The diversity dial
 datasets: [amazon-beauty]
 seeds: [1, 2, 3]
 columns: [NDCG@10, CategoryEntropy@10, CategoryCoverage@10]
-settings: {stopping_step: 1}  # half the default patience, to save time
 entries:
   - FastSASRec
   - {label: diversity 0.1, evaluate: FastSASRec, settings: {diversity: 0.1}}

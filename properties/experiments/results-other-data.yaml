@@ -1,9 +1,8 @@
 # Long histories, and another domain, for docs/results.md.
-title: Our models on ml-100k and yelp
-datasets: [ml-100k, yelp]
+title: Our models on MovieLens and yelp
+datasets: [ml-100k, ml-latest-small, yelp]
 seeds: [1]
 columns: [NDCG@10, Hit@10, CategoryEntropy@10, slow_rate]
-settings: {stopping_step: 1}  # half the default patience, to save time
 entries:
   - FastSASRec
   - DSFrameSASRec

@@ -3,7 +3,6 @@ title: Ablation of DSFramePlus
 datasets: [amazon-beauty]
 seeds: [1]
 columns: [NDCG@10, Hit@10]
-settings: {stopping_step: 1}  # half the default patience, to save time
 entries:
   - {label: Fast path, evaluate: Automatic budget, settings: {budget: 0}}
   - {label: No transition tables, model: DSFramePlus, settings: {budget: 1, evidence: [categories, repeats]}}

@@ -3,7 +3,6 @@ title: DSFramePlus and its fast path
 datasets: [amazon-beauty, amazon-toys, yelp]
 seeds: [1]
 columns: [NDCG@10, Hit@10, slow_rate]
-settings: {stopping_step: 1}  # half the default patience, to save time
 entries:
   - {label: Fast path, evaluate: DSFramePlus, settings: {budget: 0}}
   - DSFramePlus

@@ -1,41 +1,51 @@
 # SASRec on the packed path. Our other models extend this file, so each shares its control's recipe.
 
 # Encoder
+MAX_ITEM_LIST_LENGTH: auto    # the window: the latest events that the encoder reads
 n_layers: 2                   # Transformer layers
 n_heads: 2                    # attention heads
-hidden_size: 64               # size of item vectors and states
-inner_size: 256               # size of the feed-forward layer
-hidden_dropout_prob: 0.4      # dropout on each sublayer's output
-attn_dropout_prob: 0.2        # dropout on attention weights
+hidden_size: auto             # size of item vectors and states; auto here and below follows the data (docs/training.md)
+inner_size: 128               # size of the feed-forward layer
+hidden_dropout_prob: auto     # dropout on each sublayer's output
+attn_dropout_prob: 0.0        # dropout on attention weights
 embedding_dropout_prob: ~     # dropout on the inputs; ~ follows hidden_dropout_prob
 hidden_act: gelu              # gelu, relu, swish, tanh or sigmoid
 layer_norm_eps: 1.0e-12       # added to the variance in layer norm
 initializer_range: 0.02       # deviation of the first weights
-recency_bias: False           # a learned bias by distance and a weighted mean of the inputs, in place of positions
+recency_bias: auto            # a learned bias by distance and a weighted mean of the inputs, in place of positions
 history_dropout_prob: 0.0     # share of earlier items that each position loses in training
 
 # Head and loss
 head: cosine                  # cosine or dot
-head_temperature: 0.085       # divides a cosine; a dot product has none
+head_temperature: 0.1         # divides a cosine; a dot product has none
 tied_head: True               # score with the item table; False gives the head its own table and a bias
 loss_type: CE                 # CE, or for FastSASRec BPR with train_neg_sample_args
 softmax_negatives: 2048       # shared uniform negatives; 0, or a catalogue no larger than this, gives the exact softmax
 
 # Training
 learner: adamw                # RecBole's optimisers
-learning_rate: 0.003          # constant
-weight_decay: 0.01            # AdamW's
+schedule: decay               # decay: hold the rate until validation levels off, then let it fall; or constant
+hold_epochs: auto             # under decay, the epochs at the full rate; as many follow in which it falls
+learning_rate: 0.006          # the full rate
+weight_decay: 0.05            # AdamW's
+spectral_start: 1.0           # length of the vector from the training transitions that each item starts with; 0 is off
 train_batch_size: auto        # targets in a batch; auto: 2,048, or fewer so that small data has 32 batches
 epochs: 200                   # at most
-eval_step: 3                  # epochs between validations; the last epoch is always validated
-stopping_step: 3              # stop when more validations than this bring no new best
-weight_average: 0.997         # decay of the moving average of the weights, which is what is evaluated; 0 is off
+eval_step: 1                  # epochs between validations; the last epoch is always validated
+stopping_step: 10             # under constant, stop when more validations than this bring no new best
+weight_average: 0.99          # decay of the moving average of the weights, which is what is evaluated; 0 is off
 window_overlap: 0.5           # share of a window that is context only, in a history longer than MAX_ITEM_LIST_LENGTH
 sparse_table: auto            # update only the rows of the item table that a batch read; auto: from 30,000 items on a CPU
 precision: auto               # of training: float32, bfloat16, or auto for bfloat16 where the hardware has it
 
 paper:                        # DS-Frame, section 6.1.5 and Eq. 9
+  MAX_ITEM_LIST_LENGTH: 50
   hidden_size: 256
+  inner_size: 256
+  recency_bias: False
+  head_temperature: 0.085
+  schedule: constant
+  spectral_start: 0.0
   hidden_dropout_prob: 0.5
   attn_dropout_prob: 0.5
   head: dot
@@ -45,6 +55,4 @@ paper:                        # DS-Frame, section 6.1.5 and Eq. 9
   learning_rate: 0.001
   weight_decay: 0.0
   train_batch_size: 128
-  eval_step: 1
-  stopping_step: 10
   weight_average: 0.0

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from recbole_ext import __version__
 from recbole_ext.errors import DatasetUnavailable, UserError, did_you_mean
-from recbole_ext.host import keep_freed_memory
+from recbole_ext.host import own_process
 
 COMMANDS = ("train", "resume", "evaluate", "recommend", "convert", "compare", "tune")
 
@@ -80,7 +80,7 @@ def _run(argv: list[str]) -> None:
         value = value if "=" in other else "True"
         if args.settings.setdefault(flag[2:], value) != value:
             raise UserError(f"{flag} is given twice, with different values.")
-    keep_freed_memory()
+    own_process()
     module.run(args)
 
 

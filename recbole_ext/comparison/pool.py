@@ -17,6 +17,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from recbole_ext.comparison import worker
 from recbole_ext.comparison.plan import Job
+from recbole_ext.host import usable_cores
 from recbole_ext.runs.api import carry_out, evaluate, resume
 from recbole_ext.runs.folder import LOG, Run
 from recbole_ext.settings.keys import keys_for
@@ -123,9 +124,8 @@ def _environment(processes: int) -> dict[str, str]:
     """Divide the threads among the processes. A run's own `threads` setting overrules this."""
     if processes < 2:
         return dict(os.environ)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    each = max(1, (int(limit) if limit.isdigit() else cores) // processes)
+    each = max(1, (int(limit) if limit.isdigit() else usable_cores()) // processes)
     return dict(os.environ) | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(each))
 
 

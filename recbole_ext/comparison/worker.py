@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from recbole_ext.errors import UserError
-from recbole_ext.host import keep_freed_memory
+from recbole_ext.host import own_process
 
 REFUSED = 3  # the exit status after a UserError, whose message ends the standard error
 MARK = "Error: "
@@ -37,7 +37,7 @@ def message_in(errors: bytes) -> str:
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
+    own_process()
     sys.path[:] = pickle.load(sys.stdin.buffer)
     try:
         pickle.load(sys.stdin.buffer)()

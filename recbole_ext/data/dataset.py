@@ -25,6 +25,7 @@ from recbole_ext.data.splitting import event_order, sequence_starts, split_event
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.nn.histories import BASKET, TIME, count_within
 from recbole_ext.settings.model_entries import DATASET_CONFIGS
+from recbole_ext.settings.sizes import chosen_sizes
 
 
 class EventDataset(LoadedDataset):
@@ -49,13 +50,17 @@ class EventDataset(LoadedDataset):
         else:
             self._order_and_split()
         del self.exact
-        self.expose_columns()
-        self.catalogue = read_catalogue(self, config, config.inputs.vectors)
-        self.catalogue.require(config.inputs, config["model"])
         if not len(self.events.targets(TRAIN)):
             raise UserError(
                 "No user has two training events, so there is nothing to learn. Check the split, and USER_ID_FIELD."
             )
+        starts, _, stops = self.events.training_spans()
+        self.chosen = chosen_sizes(config.final_config_dict, stops - starts, self.item_num)
+        config.settle(self.chosen)
+        self.max_item_list_len = config["MAX_ITEM_LIST_LENGTH"]
+        self.expose_columns()
+        self.catalogue = read_catalogue(self, config, config.inputs.vectors)
+        self.catalogue.require(config.inputs, config["model"])
 
     def expose_columns(self) -> None:
         """Show the events to RecBole, and declare the `*_list` fields that sequential models read."""

@@ -55,6 +55,7 @@ class Evaluator:
         if limit == "auto":
             limit = max(MIN_SAMPLE, MAX_VALID_SCORES // dataset.item_num)
         self.valid = every.sample(limit or len(every), config["split_seed"])
+        self.pilot = self.valid.sample(MIN_SAMPLE, 0) if config["valid_users"] == "auto" else self.valid
         self.valid_is_sample = len(self.valid) < len(every)
 
     @property
@@ -66,15 +67,24 @@ class Evaluator:
     def slow_rate(self, ranking: Ranking) -> dict[str, float]:
         return {"slow_rate": float(ranking.slow.mean())} if self.policy.routing and len(ranking.slow) else {}
 
-    def validate(self, during_training: bool = False) -> dict[str, float]:
-        """The validation metrics, under the routing that will be served; during training, only `valid_metric`."""
-        policy, model = self.servable_policy, self.model
-        if during_training and policy.routing and model.slow_ready and 0 < model.budget_of(policy.routing) < 1:
+    def validate(self) -> dict[str, float]:
+        """The validation metrics, under the routing that will be served."""
+        ranking = self._validated(self.valid, self.metrics, self.servable_policy)
+        return self.metrics.measure(ranking)["all"] | self.slow_rate(ranking)
+
+    def check_progress(self, quick: bool) -> tuple[float, float]:
+        """During training: `valid_metric`, and NDCG without a cut-off; if `quick`, of the fast path on a sample."""
+        policy, model = self.policy.routed("fast") if quick else self.servable_policy, self.model
+        if policy.routing and model.slow_ready and 0 < model.budget_of(policy.routing) < 1:
             self.calibrate(self.valid.sample(CALIBRATION_SAMPLE, 0).histories, [policy.mask_seen])
-        metrics = self.stopping_metrics if during_training else self.metrics
-        k = max(metrics.topk) if metrics.needs_lists or policy.diversity else 0
-        (ranking,) = self.run(self.valid, [Query(policy, k, metrics.details)], VALID)
-        return metrics.measure(ranking)["all"] | self.slow_rate(ranking)
+        ranking = self._validated(self.pilot if quick else self.valid, self.stopping_metrics, policy)
+        assert ranking.ranks is not None
+        smooth = (1 / np.log2(ranking.ranks[ranking.ranks > 0] + 1)).sum() / len(ranking.ranks)
+        return self.stopping_metrics.measure(ranking)["all"][self.config["valid_metric"].lower()], float(smooth)
+
+    def _validated(self, cases: Cases, metrics: MetricSet, policy: Policy) -> Ranking:
+        k = max(metrics.topk) if metrics.needs_lists or self.policy.diversity else 0
+        return self.run(cases, [Query(policy, k, metrics.details)], VALID)[0]
 
     def calibrate(self, histories: Histories, maskings: Iterable[bool] = (False, True)) -> None:
         """Fit the thresholds to the selector's outputs on these histories. No target is read."""

@@ -17,7 +17,7 @@ from recbole_ext.metrics.registry import find_metric
 from recbole_ext.ranking.pipeline import Policy, Ranking
 
 BUDGETS = tuple(step / 10 for step in range(11))
-TIMED_CASES, TIMED_REPEATS = 512, 3
+TIMED_REPEATS = 3
 MAX_CALIBRATION_SCORES, MIN_CALIBRATION_CASES = 10**9, 10_000
 KEPT_GAIN = 0.9  # `budget: auto` is the smallest that keeps this share of the slow system's gain on validation
 
@@ -148,15 +148,13 @@ def analyse(
 
 @torch.no_grad()
 def latencies(evaluator: Evaluator, cases: Cases, policies: list[Policy]) -> list[float]:
-    """Milliseconds for each request, in batches, from history to list: the best of a few rounds over a sample."""
-    ranker, histories = evaluator.ranker, cases.sample(TIMED_CASES, 0).histories
+    """Milliseconds for each request, in a batch, from history to list: the best of a few rounds."""
+    ranker = evaluator.ranker
+    histories = cases.sample(ranker.batch_size, 0).histories
     seconds = np.zeros((TIMED_REPEATS, len(policies)))
     for repeat, index in np.ndindex(seconds.shape):
         began = time.perf_counter()
-        for start in range(0, len(histories), ranker.batch_size):
-            ranker.rank(
-                ranker.score(histories[start : start + ranker.batch_size]), replace(policies[index], diversity=0), 10
-            )
+        ranker.rank(ranker.score(histories), replace(policies[index], diversity=0), 10)
         seconds[repeat, index] = time.perf_counter() - began
     return (1000 * seconds.min(0) / len(histories)).tolist()
 

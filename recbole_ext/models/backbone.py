@@ -22,6 +22,8 @@ class _Backbone(PackedRecommender):
 
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
+        if self._config["embedding_size"] is None:
+            self._config["embedding_size"] = self.hidden_size
         self.encoder = self.wrapped(self._config, dataset)
         self._trim = entry_of_class(self.wrapped).needs.padding_free
         self._n_arguments = len(signature(self.encoder.forward).parameters)
@@ -49,5 +51,6 @@ def backbone(model_class: Any) -> Any:
             f"{model_class.__name__} cannot be a backbone: that needs forward(item_seq, item_seq_len), which gives a "
             "state from the history's items alone."
         )
-    declared = {"wrapped": model_class, "default_settings": {"extends": ["FastSASRec", model_class]}}
+    defaults = {"extends": ["FastSASRec", model_class], "embedding_size": None}  # None follows hidden_size
+    declared = {"wrapped": model_class, "default_settings": defaults}
     return type(f"{model_class.__name__}Backbone", (_Backbone,), declared | {"__module__": __name__})

@@ -28,6 +28,7 @@ from recbole_ext.nn.softmax import Candidates, Softmax, draw_candidates
 from recbole_ext.settings.keys import RunKeys
 from recbole_ext.settings.model_entries import entry_of_class
 from recbole_ext.settings.networks import EncoderSettings, HeadSettings, RoutingSettings
+from recbole_ext.settings.sizes import chosen_sizes
 
 Group = TypeVar("Group", bound=BaseModel)
 
@@ -54,7 +55,7 @@ class PackedRecommender(SequentialRecommender):
                 )
 
     def __init__(self, config: Any, dataset: Any) -> None:
-        config = with_our_defaults(config, type(self))
+        config = with_our_defaults(config, type(self), dataset)
         super().__init__(config, dataset)
         self._config, self._rows_seen, self._n_rows = config, np.zeros(()), np.array(max(1, len(dataset.inter_feat)))
         self._inputs = inputs_of(type(self))
@@ -147,10 +148,12 @@ class PackedRecommender(SequentialRecommender):
         return self.full_sort_predict(interaction[one_of_each])[row_of, interaction[self.ITEM_ID]]
 
 
-def with_our_defaults(config: Any, model_class: type) -> Any:
+def with_our_defaults(config: Any, model_class: type, dataset: Any) -> Any:
     """RecBole's own Config loads none of our files, so a script's gets them here, under what the script has set."""
     if not hasattr(config, "settings"):
         given = config.external_config_dict
         defaults = RunKeys().model_dump() | entry_of_class(model_class).defaults(given.get("recipe", "tuned"))
         config.final_config_dict = defaults | config.final_config_dict
+        lengths = np.bincount(dataset.inter_feat[dataset.uid_field].numpy())
+        config.final_config_dict |= chosen_sizes(config.final_config_dict, lengths, dataset.item_num)
     return config

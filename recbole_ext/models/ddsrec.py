@@ -14,6 +14,7 @@ from recbole_ext.nn.disentangle import CrossFusion, Disentangler, ShrinkingHead,
 from recbole_ext.nn.encoder import Encoding, rows_of_queries
 from recbole_ext.nn.interests import TREND_ENCODERS, AdaptiveSplit, TrendEncoder
 from recbole_ext.nn.packing import Feed, Packed
+from recbole_ext.nn.products import Linear
 from recbole_ext.settings.networks import DDSRecSettings, SplitSettings
 
 
@@ -45,7 +46,7 @@ class DDSRec(PackedRecommender):
             )
             self.fusion = CrossFusion(size)
         elif options.sequence_disentanglement:
-            self.concatenation = nn.Linear(2 * size, size)
+            self.concatenation = Linear(2 * size, size)
 
     def build_trend_encoder(self) -> TrendEncoder:
         settings = self.encoder_settings.model_copy(update={"n_layers": self.options.trend_layers})

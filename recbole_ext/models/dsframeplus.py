@@ -21,7 +21,7 @@ from recbole_ext.settings.networks import RescorerSettings
 
 
 class DSFramePlus(RoutedRecommender, FastSASRec):
-    """It trains as FastSASRec does. `after_training` then fits the re-scorer and the selector."""
+    """It trains as FastSASRec does. Its stages fit the re-scorer and the selector."""
 
     slow_ready = False
 
@@ -57,6 +57,20 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
     def gather_evidence(self, events: Events) -> None:
         self.evidence.fit(events.items, events.starts, events.targets(TRAIN), events.training_counts(self.n_items))
 
+    def early_events(self, events: Events) -> Events | None:
+        """All but each user's latest training events, which show what the evidence is worth on unseen ones."""
+        if self.fitted_on_validation:
+            return None
+        earlier = events.hold_out(self.rescorer_settings.holdout_share)
+        if not len(earlier.targets(TRAIN)):
+            raise UserError("DSFramePlus needs users with three training events, to fit its slow system on the latest.")
+        return earlier
+
+    def before_decay(self, fitting: Any) -> None:
+        """`fitting` holds a model that has trained on `early_events` alone."""
+        fitting.model.gather_evidence(fitting.dataset.events)
+        fit_slow_system(self.rescorer, self.selector, fitting, fitting.dataset.events.cases(VALID, self.device))
+
     def after_training(self, fitting: Any) -> None:
         self.gather_evidence(fitting.dataset.events)
         if fitting.chosen is not None:
@@ -67,15 +81,8 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
                 raise UserError("fit_slow_on=validation needs more validation cases than this split has.")
             for rescorer, selector, cases in zip(self.rescorer, self.selector, halves, strict=True):
                 fit_slow_system(rescorer, selector, fitting, cases)
-        else:
-            earlier = fitting.dataset.events.hold_out(self.rescorer_settings.holdout_share)
-            if not len(earlier.targets(TRAIN)):
-                raise UserError(
-                    "DSFramePlus needs users with three training events, to fit its slow system on the latest."
-                )
-            stand_in = fitting.train_another("stand-in", earlier)
-            stand_in.model.gather_evidence(earlier)
-            fit_slow_system(self.rescorer, self.selector, stand_in, earlier.cases(VALID, self.device))
+        elif not fitting.had_early_phase:
+            self.before_decay(fitting.train_another("stand-in", self.early_events(fitting.dataset.events)))
         self.slow_ready = True
 
     def shortlist(self, histories: Histories, scores: Tensor) -> Shortlist:

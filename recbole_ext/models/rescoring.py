@@ -1,8 +1,7 @@
 """DSFramePlus's second stage: fitting the re-scorer and the selector, by default on training data alone.
 
-The model and its tables have memorised the training targets, so those cannot show what the evidence is worth. A
-stand-in is trained as the model was, but without each user's latest training events, and both networks learn from
-how it ranks those. They then serve the real model. `fit_slow_on=validation` learns from the validation cases instead.
+The model and its tables memorise the training targets, so those cannot show what the evidence is worth. Both networks
+learn from how a model ranks each user's latest training events before it has seen them.
 """
 
 from __future__ import annotations

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from recbole_ext.nn.products import Linear
+
 HIDDEN = -1e9  # added to a logit to take it out of a softmax; finite, so that no gradient becomes NaN
 
 
@@ -46,9 +48,9 @@ class Dropout(nn.Dropout):
 
 def mlp(*sizes: int, dropout: float = 0.0) -> nn.Sequential:
     """Linear layers of these sizes, with GELU between them."""
-    layers: list[nn.Module] = [nn.Linear(sizes[0], sizes[1])]
+    layers: list[nn.Module] = [Linear(sizes[0], sizes[1])]
     for inputs, outputs in pairwise(sizes[1:]):
-        layers += [nn.GELU(), Dropout(dropout), nn.Linear(inputs, outputs)]
+        layers += [nn.GELU(), Dropout(dropout), Linear(inputs, outputs)]
     return nn.Sequential(*layers)
 
 

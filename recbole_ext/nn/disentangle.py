@@ -9,6 +9,7 @@ from torch.func import functional_call
 from recbole_ext.nn.basics import mlp
 from recbole_ext.nn.head import Head, ItemTable
 from recbole_ext.nn.processes import batch_mean, pooled
+from recbole_ext.nn.products import Linear
 from recbole_ext.settings.networks import DDSRecSettings, HeadSettings
 
 
@@ -23,7 +24,7 @@ class Disentangler(nn.Module):
     def __init__(self, size: int, n_categories: int, settings: DDSRecSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.parts = nn.Linear(size, 2 * part_size(size))
+        self.parts = Linear(size, 2 * part_size(size))
         self.discriminator = mlp(part_size(size), size, n_categories)
 
     def forward(self, states: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,8 +58,8 @@ class CrossFusion(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.first, self.second = (nn.Linear(2 * part_size(size), size) for _ in range(2))
-        self.output = nn.Linear(2 * size, size)
+        self.first, self.second = (Linear(2 * part_size(size), size) for _ in range(2))
+        self.output = Linear(2 * size, size)
 
     def forward(self, trend: tuple[Tensor, Tensor], discrete: tuple[Tensor, Tensor]) -> Tensor:
         """Two pairs (h^C, h^⊥C) -> [P, d]."""

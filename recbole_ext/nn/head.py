@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from recbole_ext.nn.products import product
 from recbole_ext.settings.networks import HeadSettings
 
 
@@ -65,7 +66,7 @@ class Head(nn.Module):
         version, cached = (self.table.weight._version, serving), self._catalogue
         if cached is None or cached[0] != version:
             self._catalogue = cached = version, self.served_vectors(**serving).T.contiguous()
-        return queries @ cached[1]
+        return product(queries, cached[1])
 
     def train(self, mode: bool = True) -> Head:
         self._catalogue = None

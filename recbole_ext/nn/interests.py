@@ -11,6 +11,7 @@ from recbole_ext.nn.basics import Dropout, attention_bias
 from recbole_ext.nn.encoder import TransformerEncoder, rows_of_queries
 from recbole_ext.nn.head import unit
 from recbole_ext.nn.packing import Packed
+from recbole_ext.nn.products import Linear
 from recbole_ext.settings.networks import EncoderSettings, SplitSettings
 
 SOFTNESS = 0.1  # of the sigmoid whose gradient stands in for that of the threshold
@@ -84,10 +85,10 @@ class TrendConvolution(TrendEncoder):
     def __init__(self, settings: EncoderSettings, width: int) -> None:
         super().__init__()
         size = settings.hidden_size
-        self.convolutions = nn.ModuleList(nn.Linear(self.KERNEL * size, size) for _ in range(2))
+        self.convolutions = nn.ModuleList(Linear(self.KERNEL * size, size) for _ in range(2))
         self.norms = nn.ModuleList(nn.LayerNorm(size) for _ in range(3))
         self.dropout = Dropout(settings.input_dropout_prob)
-        self.output = nn.Linear(size, size)
+        self.output = Linear(size, size)
 
     def forward(self, embedded: Tensor, batch: Packed, trend: Tensor) -> Tensor:
         reach = 2 * self.KERNEL - 1

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from recbole_ext.nn.basics import HIDDEN, compute_dtype
 from recbole_ext.nn.head import Head
+from recbole_ext.nn.products import linear, product
 
 LOG2_E = math.log2(math.e)
 
@@ -65,14 +66,14 @@ class Softmax:
         """For the queries [S, p, d] of some rows: [S, p, 1 + n], with the target in column 0."""
         candidates = self.candidates
         positive = (queries * self.positives[rows]).sum(-1, keepdim=True) + candidates.log_q
-        logits = torch.cat([positive, (queries @ self.negatives.T).float()], -1)
+        logits = torch.cat([positive, linear(queries, self.negatives).float()], -1)
         shape = (len(queries), -1, -1)
         logits.scatter_add_(2, candidates.hit_columns[rows].expand(shape) + 1, candidates.hit_bias[rows].expand(shape))
         return logits.log_softmax(-1)
 
 
 class _CrossEntropy(torch.autograd.Function):
-    """Forms logits a few rows at a time in one buffer, and takes their gradient while they are in the cache."""
+    """Forms logits a few rows at a time, and takes their gradient while they are in the cache."""
 
     @staticmethod
     def forward(
@@ -89,15 +90,14 @@ class _CrossEntropy(torch.autograd.Function):
         )
         scaled, vectors, bias = (queries * LOG2_E).to(dtype), negatives.to(dtype), bias.to(dtype)  # exp2 beats exp
 
-        buffer = vectors.new_empty(min(rows, len(queries)), n)
         losses, query_grad, negative_grad = (
             torch.empty_like(positive),
             torch.empty_like(queries),
-            torch.zeros_like(negatives),
+            negatives.new_zeros(negatives.shape[::-1]),
         )
         for start in range(0, len(queries), rows):
             chunk = slice(start, start + rows)
-            logits = torch.mm(scaled[chunk], vectors.T, out=buffer[: len(scaled[chunk])])
+            logits = product(scaled[chunk], vectors.T)
             logits.scatter_add_(1, columns[chunk], bias[chunk])
             own = positive[chunk]
             if not bounded:
@@ -107,11 +107,12 @@ class _CrossEntropy(torch.autograd.Function):
             weights = logits.exp2_()
             total = weights.sum(1, keepdim=True, dtype=torch.float32) + own.exp2()
             losses[chunk] = total.log() - own / LOG2_E
-            query_grad[chunk] = (weights @ vectors).float() / total
-            negative_grad += (weights.T @ (queries[chunk] / total).to(dtype)).float()
+            query_grad[chunk] = product(weights, vectors).float() / total
+            negative_grad += product((queries[chunk] / total).to(dtype).T, weights)
+            del logits, weights  # so that the next rows get the same memory
 
         losses = losses[:count, 0]
-        ctx.save_for_backward(query_grad[:count], torch.expm1(-losses), negative_grad)
+        ctx.save_for_backward(query_grad[:count], torch.expm1(-losses), negative_grad.T.contiguous())
         ctx.mark_non_differentiable(losses)
         return losses.sum(), losses
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from recbole_ext.nn.basics import Dropout, attention_bias
+from recbole_ext.nn.basics import Dropout
 from recbole_ext.nn.packing import Packed
+from recbole_ext.nn.products import Linear
 from recbole_ext.settings.networks import EncoderSettings
 
 ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU, "swish": nn.SiLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
@@ -22,6 +23,7 @@ class Memory:
     keys: Tensor
     values: Tensor
     bias: Tensor
+    own: tuple[tuple[Tensor, Tensor], ...] = ()  # keys and values [R, heads, Q, d / heads] that one query alone sees
 
 
 class Layer(nn.Module):
@@ -31,14 +33,14 @@ class Layer(nn.Module):
         super().__init__()
         size = settings.hidden_size
         self.n_heads = settings.n_heads
-        self.query = nn.Linear(size, size)
-        self.key_value = nn.Linear(size, 2 * size)
-        self.output = nn.Linear(size, size)
+        self.query = Linear(size, size)
+        self.key_value = Linear(size, 2 * size)
+        self.output = Linear(size, size)
         self.attention_norm = nn.LayerNorm(size, eps=settings.layer_norm_eps)
         self.feed_forward = nn.Sequential(
-            nn.Linear(size, settings.inner_size),
+            Linear(size, settings.inner_size),
             ACTIVATIONS[settings.hidden_act](),
-            nn.Linear(settings.inner_size, size),
+            Linear(settings.inner_size, size),
         )
         self.feed_forward_norm = nn.LayerNorm(size, eps=settings.layer_norm_eps)
         self.attention_dropout = Dropout(settings.attn_dropout_prob)
@@ -50,12 +52,7 @@ class Layer(nn.Module):
 
     def append(self, memory: Memory, tokens: Tensor, batch: Packed) -> Memory:
         """Add one token [P, d] for each query, which that query alone can see."""
-        keys, values = self._keys_and_values(batch.to_grid(tokens))
-        n_queries = keys.shape[2]
-        own = attention_bias(torch.eye(n_queries, device=keys.device)).expand(*memory.bias.shape[:3], n_queries)
-        return Memory(
-            torch.cat([memory.keys, keys], 2), torch.cat([memory.values, values], 2), torch.cat([memory.bias, own], 3)
-        )
+        return replace(memory, own=(*memory.own, self._keys_and_values(batch.to_grid(tokens))))
 
     def forward(self, inputs: Tensor, memory: Memory, queries_of: Packed | None = None) -> Tensor:
         """The outputs for every slot's input [T, d], or for those of a batch's queries [P, d]."""
@@ -72,11 +69,16 @@ class Layer(nn.Module):
         return keys, values
 
     def _attend(self, queries: Tensor, memory: Memory) -> Tensor:
-        if queries.is_cuda or not self.training:
+        if (queries.is_cuda or not self.training) and not memory.own:
             dropout = self.attention_dropout.p if self.training else 0.0
             bias = memory.bias.to(queries.dtype)
             return F.scaled_dot_product_attention(queries, memory.keys, memory.values, bias, dropout)
         # On a CPU the fused kernel has no dropout, and its backward pass in bfloat16 is several times slower.
-        logits = (queries * queries.shape[-1] ** -0.5) @ memory.keys.transpose(2, 3)
-        weights = (logits.float() + memory.bias).softmax(-1).to(queries.dtype)
-        return self.attention_dropout(weights) @ memory.values
+        queries = queries * queries.shape[-1] ** -0.5
+        logits = (queries @ memory.keys.transpose(2, 3)).float() + memory.bias
+        if not memory.own:
+            return self.attention_dropout(logits.softmax(-1).to(queries.dtype)) @ memory.values
+        logits = torch.cat([logits, *((queries * key).sum(-1, keepdim=True).float() for key, _ in memory.own)], -1)
+        weights = self.attention_dropout(logits.softmax(-1).to(queries.dtype))
+        shared, *own = weights.split([memory.keys.shape[2]] + [1] * len(memory.own), -1)
+        return sum((weight * value for weight, (_, value) in zip(own, memory.own, strict=True)), shared @ memory.values)

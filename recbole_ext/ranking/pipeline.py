@@ -83,11 +83,11 @@ class Ranker:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, self.model, self.dataset = adapter, adapter.model, adapter.dataset
         config, on_gpu = adapter.config, adapter.config["device"].type == "cuda"
-        n_scores = adapter.max_scores * (8 if on_gpu else 1)
+        n_scores, n_pairs = (8 * adapter.max_scores, 2**25) if on_gpu else (adapter.max_scores, 2**21)  # in attention
         limits = [
             4096 if on_gpu else 256,
             n_scores // self.dataset.item_num,
-            2**25 // self.dataset.max_item_list_len**2,
+            n_pairs // self.dataset.max_item_list_len**2,
         ]
         self.batch_size = max(1, min(limits + [config["eval_batch_size"]] * config.sequential))
 

@@ -16,6 +16,7 @@ from recbole_ext.data.dataset import EventDataset
 from recbole_ext.evaluation.evaluator import Evaluator
 from recbole_ext.evaluation.routing import choose_budget
 from recbole_ext.files import write_json
+from recbole_ext.host import usable_cores
 from recbole_ext.models.building import build_model
 from recbole_ext.nn.processes import rank, world_size
 from recbole_ext.report import drawing_report
@@ -33,8 +34,7 @@ log = logging.getLogger(__name__)
 def load_dataset(settings: Settings) -> EventDataset:
     """The split dataset; its `config` is the run's."""
     config = ExtConfig(settings)
-    if config["threads"]:
-        torch.set_num_threads(config["threads"])
+    torch.set_num_threads(config["threads"] or min(torch.get_num_threads(), usable_cores()))
     if config["device"].type == "cuda":
         torch.cuda.set_device(config["device"])
     if settings.unused:
@@ -67,7 +67,7 @@ def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
                 return run
             run.check_data(fingerprint(dataset))
         elif rank() == 0:
-            run.start(settings, fingerprint(dataset))
+            run.start(config.settings, fingerprint(dataset))
         sizes = (f"{count:,}" for count in (dataset.user_num - 1, dataset.item_num - 1, len(dataset.events)))
         log.info(
             "%s on %s (%s users, %s items, %s events), on %s, into %s",
@@ -77,6 +77,8 @@ def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
             config["device"],
             run.path,
         )
+        if dataset.chosen:
+            log.info("Chosen from the data: %s.", ", ".join(f"{key}={value}" for key, value in dataset.chosen.items()))
         fitted = stages.fit(evaluator, run.path)
         results, progress = measure(evaluator), fitted.training.progress
         seconds, targets = (sum(entry[key] for entry in progress.curve) for key in ("seconds", "targets"))

@@ -83,7 +83,7 @@ def _check_training(values: dict[str, Any], model: ModelEntry) -> None:
 
 
 def _check_network(values: dict[str, Any], name: str) -> None:
-    if values["hidden_size"] % values["n_heads"]:
+    if values["hidden_size"] != "auto" and values["hidden_size"] % values["n_heads"]:
         raise UserError(f"hidden_size={values['hidden_size']} should be a multiple of n_heads={values['n_heads']}.")
     if values["loss_type"] == "BPR" and (values["train_neg_sample_args"] or {}).get("dynamic"):
         raise UserError(f"{name} has no dynamic negative sampling. Set dynamic to False, or use loss_type=CE.")

@@ -136,7 +136,7 @@ class RecBoleKeys(BaseModel):
     valid_metric: Annotated[str, Role.MEASURING | Role.RECIPE]
     tail_ratio: Annotated[float | None, MEASURE]
     encoding: str | None
-    MAX_ITEM_LIST_LENGTH: Annotated[int, Field(gt=0, le=MAX_WINDOW), Role.RECIPE]
+    MAX_ITEM_LIST_LENGTH: Annotated[int, Field(gt=0, le=MAX_WINDOW), Role.RECIPE | Role.FROM_DATA]
     TIME_FIELD: Annotated[str | None, Role.PROTOCOL]
     RATING_FIELD: str | None
     load_col: dict[str, list[str] | Literal["*"]] | None

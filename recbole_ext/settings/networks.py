@@ -17,15 +17,15 @@ Auto = Literal["auto"]
 class EncoderSettings(BaseModel):
     n_layers: PositiveInt
     n_heads: PositiveInt
-    hidden_size: PositiveInt
+    hidden_size: Annotated[PositiveInt, Role.FROM_DATA]
     inner_size: PositiveInt
-    hidden_dropout_prob: Probability
+    hidden_dropout_prob: Annotated[Probability, Role.FROM_DATA]
     attn_dropout_prob: Probability
     embedding_dropout_prob: Probability | None
     hidden_act: Literal["gelu", "relu", "swish", "tanh", "sigmoid"]
     layer_norm_eps: PositiveFloat
     initializer_range: PositiveFloat
-    recency_bias: bool
+    recency_bias: Annotated[bool, Role.FROM_DATA]
     history_dropout_prob: Probability
 
     @property
@@ -44,6 +44,9 @@ class HeadSettings(BaseModel):
 class PackedTrainingSettings(BaseModel):
     """The defaults here are how RecBole's models train."""
 
+    schedule: Literal["decay", "constant"] = "constant"
+    hold_epochs: Auto | PositiveInt = "auto"
+    spectral_start: NonNegativeFloat = 0.0
     weight_average: Probability = 0.0
     window_overlap: Probability = 0.0
     sparse_table: Auto | bool = False

@@ -33,6 +33,7 @@ PROTOCOL: dict[str, Any] = {
     "load_col": {"inter": []},  # the user, item and time columns are always loaded
     "gpu_id": None,
 }
+IF_PACKED = "if packed"  # in a saved run's settings: those that a packed model had where the others are silent
 _MERGED = ("eval_args", "train_neg_sample_args")  # by their own keys, so a `split` replaces the default whole
 
 
@@ -100,6 +101,9 @@ def resolve_saved(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Setti
         raise UserError(f"This run holds {held}, not {name_of(named)}.")
     if "topk" in changes or not same_metrics(saved, changes):  # it chose the epoch, and need not be among the new ones
         saved = {key: value for key, value in saved.items() if key != "valid_metric"}
+    if IF_PACKED in (saved := dict(saved)):
+        silent = saved.pop(IF_PACKED)
+        saved = (silent if find_model(named).packed else {}) | saved
     changed = with_budget_in_force({**saved, **changes, "model": named}, changes)
     settings = resolve_layers([(None, saved), (None, changed)], saved=True)
     refuse_unused(settings.model.name, {key: changes[key] for key in settings.unused if key in changes})
@@ -151,6 +155,9 @@ def resolve_layers(layers: list[Layer], saved: bool = False) -> Settings:
         values["weight_decay"] = 0.0  # ours is AdamW's decay, which other optimisers would take for an L2 penalty
     if values["train_batch_size"] == "auto" and not model.packed:
         values["train_batch_size"] = _base_defaults(model, dataset)["train_batch_size"]
+    if model.packed:  # each schedule ends in its own way
+        idle = "stopping_step" if values["schedule"] == "decay" else "hold_epochs"
+        unused += [idle] * (values[idle] != defaults[idle] and not saved)
     metrics = [find_metric(each) for each in values["metrics"]]
     if "valid_metric" not in chosen:
         values["valid_metric"] = f"NDCG@{10 if 10 in values['topk'] else max(values['topk'])}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel
 
@@ -18,6 +18,7 @@ class Role(Flag):
     SERVING = auto()  # turns a model's scores into lists; `evaluate` and `recommend` can change it
     RECIPE = auto()  # a control must share it, beside the settings in the control's own file
     RUN = auto()  # says which run this is, so `tune` does not search it
+    FROM_DATA = auto()  # it may be `auto`, which becomes a value once the data is loaded
     UNUSED = auto()  # found in RecBole users' files, and without effect here
 
 
@@ -33,6 +34,8 @@ def declared(*groups: type[BaseModel]) -> dict[str, Setting]:
     for name, field in (pair for group in groups for pair in group.model_fields.items()):
         limits = [each for each in field.metadata if not isinstance(each, Role)]
         role = next((each for each in field.metadata if isinstance(each, Role)), Role(0))
-        kind = Annotated[(field.annotation, *limits)] if limits else field.annotation
-        settings[name] = Setting(kind, role, field.description or "")
+        kind: Any = Annotated[(field.annotation, *limits)] if limits else field.annotation
+        settings[name] = Setting(
+            Literal["auto"] | kind if role & Role.FROM_DATA else kind, role, field.description or ""
+        )
     return settings

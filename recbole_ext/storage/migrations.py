@@ -5,13 +5,22 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from recbole_ext.settings.resolve import IF_PACKED
+
 FORMAT_VERSION = 2
+# How packed models trained in format 1, where a run's settings do not say: the keys are newer, or the model was a
+# user's own, whose settings held only what the user had set.
+_PACKED_1 = {"schedule": "constant", "spectral_start": 0.0, "hidden_size": 64, "inner_size": 256, "recency_bias": False}
+_PACKED_1 |= {"hidden_dropout_prob": 0.4, "attn_dropout_prob": 0.2, "head_temperature": 0.085, "weight_average": 0.997}
+_PAPER_1 = {"hidden_size": 256, "hidden_dropout_prob": 0.5, "attn_dropout_prob": 0.5, "weight_average": 0.0}
 
 
 def current_settings(values: dict[str, Any], version: int) -> dict[str, Any]:
-    if version == 1:  # the default batch size was written as a number, and shrank on small data all the same
-        shrinking = values.get("train_batch_size") == 2048 and values.get("recipe") == "tuned"
-        values = values | ({"train_batch_size": "auto"} if shrinking else {})
+    if version == 1:
+        paper = values.get("recipe") == "paper"
+        if values.get("train_batch_size") == 2048 and not paper:  # the default was a number, and shrank all the same
+            values = values | {"train_batch_size": "auto"}
+        values = values | {IF_PACKED: _PACKED_1 | (_PAPER_1 if paper else {})}
     return values
 
 

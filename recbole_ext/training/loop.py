@@ -1,4 +1,4 @@
-"""The training loop of every model: weight averaging, early stopping and exact resumption."""
+"""The training loop of every model: the schedule, weight averaging, early stopping and exact resumption."""
 
 from __future__ import annotations
 
@@ -17,12 +17,15 @@ import torch
 from recbole.utils import WandbLogger
 from torch import Tensor
 
+from recbole_ext.data.events import TRAIN, Events
 from recbole_ext.errors import UserError
 from recbole_ext.evaluation.evaluator import Evaluator, progress_bar
 from recbole_ext.models.adapter import Adapter, Loader
 from recbole_ext.nn.head import ItemTable
 from recbole_ext.nn.processes import rank, world_size
+from recbole_ext.nn.spectral import spectral_vectors
 from recbole_ext.storage import checkpoints
+from recbole_ext.training import schedule
 from recbole_ext.training.updates import RowAdamW, Updater
 
 log = logging.getLogger(__name__)
@@ -39,8 +42,18 @@ class Progress:
     best_epoch: int = 0
     best_score: float | None = None
     stale: int = 0  # validations since the best
+    hold: int | None = None  # under `schedule: decay`, the epochs at the full rate, once they are known
+    last: int = 0  # and the epoch with which the decay then ends
     finished: bool = False
     seconds: float = 0.0  # in all, validation included
+
+
+@dataclass(frozen=True)
+class EarlyPhase:
+    """The model on the events that it trains on at the full rate, and what it does before the decay brings the rest."""
+
+    adapter: Adapter
+    stage: Callable[[], None]
 
 
 def seed_all(*keys: int) -> None:
@@ -57,9 +70,13 @@ class Training:
     def __init__(self, adapter: Adapter, checkpoint: Path | None = None) -> None:
         self.adapter, self.model, self.config = adapter, adapter.model, adapter.config
         self.device, self.settings = self.config["device"], adapter.training
+        self.decays = self.settings.schedule == "decay"
         self.checkpoint, self.progress = checkpoint, Progress()
         self.best: dict[str, Any] | None = None
-        self.updater = self._updater()
+        self.tables = [part for part in self.model.modules() if isinstance(part, ItemTable)]
+        np.empty(
+            2**25 - 2**16, np.uint8
+        )  # once glibc has freed a block, it keeps smaller ones at hand, as batches need
         self.wandb = WandbLogger(self.config)
         if checkpoint and checkpoint.exists():
             self._resume(checkpoint)
@@ -76,53 +93,105 @@ class Training:
             return torch.cuda.is_bf16_supported(including_emulation=False)
         return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
-    def run(self, evaluator: Evaluator | None, on_epoch: EpochCallback | None = None) -> Progress:
-        """Train until validation stops improving, or for `epochs`. The model ends with the best weights."""
-        validating = evaluator and len(evaluator.valid) and self.config["eval_step"] > 0
-        return self._train(self.config["epochs"], evaluator if validating else None, on_epoch)
+    @property
+    def longest_hold(self) -> int:
+        """The decay must end within `epochs`."""
+        half, given = self.config["epochs"] // 2, self.settings.hold_epochs
+        return min(half, half if given == "auto" else given) * self.decays
+
+    def run(
+        self, evaluator: Evaluator | None, on_epoch: EpochCallback | None = None, early: EarlyPhase | None = None
+    ) -> Progress:
+        """Train to the end of the schedule, or for `epochs`. The model ends with the best weights."""
+        if not (evaluator and len(evaluator.valid) and self.config["eval_step"] > 0):
+            evaluator = None
+        blind = not evaluator and self.settings.hold_epochs == "auto"
+        hold = min(self.longest_hold, schedule.BLIND_HOLD) if blind else self.longest_hold
+        return self._train(self.config["epochs"], hold, evaluator, on_epoch, early)
 
     def repeat(self, earlier: Progress) -> Progress:
-        """Train without validation, as long as an earlier training took to reach its best weights."""
-        return self._train(earlier.best_epoch, None, None)
+        """Train without validation, at the same rates as an earlier training, up to its best epoch."""
+        self.progress.hold, self.progress.last = earlier.hold, earlier.last
+        return self._train(earlier.best_epoch, 0, None, None, None)
 
-    def _train(self, epochs: int, evaluator: Evaluator | None, on_epoch: EpochCallback | None) -> Progress:
+    def _train(
+        self,
+        epochs: int,
+        hold: int,
+        evaluator: Evaluator | None,
+        on_epoch: EpochCallback | None,
+        early: EarlyPhase | None,
+    ) -> Progress:
         state = self.progress
+        if self.decays and not hold and state.hold is None:
+            self._begin_decay(epochs)
+        early = early if state.hold is None else None
+        if early:
+            self.loader = early.adapter.loader()
+        if epochs and not state.curve:
+            self._start((early.adapter if early else self.adapter).dataset.events)
         while not state.finished and len(state.curve) < epochs:
             began, epoch = time.perf_counter(), len(state.curve) + 1
             state.curve.append(entry := self.train_epoch(epoch))
-            last = epoch == epochs
+            last = epoch in (epochs, state.last)
             if evaluator and (epoch % self.config["eval_step"] == 0 or last):
                 self._validate(evaluator, entry)
             elif last:
                 with self.updater.averaged():
                     self.best, state.best_epoch = checkpoints.snapshot(self.model), epoch
-            state.finished = last or state.stale > self.config["stopping_step"]
-            state.seconds += time.perf_counter() - began
-            self._save()
             self._report(entry)
             if on_epoch and "valid" in entry:
                 on_epoch(epoch, entry["valid"])
+            levelled = self.settings.hold_epochs == "auto" and schedule.has_levelled_off(state.curve)
+            if self.decays and state.hold is None and (epoch == hold or levelled):
+                if early:
+                    with self.updater.averaged():
+                        early.stage()
+                    del self.loader
+                self._begin_decay(epochs)
+            state.finished = last or (not self.decays and state.stale > self.config["stopping_step"])
+            state.seconds += time.perf_counter() - began
+            self._save()
         if self.best:
             checkpoints.restore(self.model, self.best, self.device)
         return state
 
+    def _start(self, events: Events) -> None:
+        if length := self.settings.spectral_start:
+            table = self.model.item_embedding.weight
+            counts = events.training_counts(len(table))
+            vectors = spectral_vectors(events.items, events.starts, events.targets(TRAIN), counts, table.shape[1])
+            table.data.add_(vectors.to(table.device), alpha=length)
+
+    def _begin_decay(self, epochs: int) -> None:
+        state = self.progress
+        state.hold = len(state.curve)
+        state.last = epochs if state.hold == epochs // 2 or not state.hold else 2 * state.hold
+        if state.hold:
+            log.info("The rate now falls to zero, and training ends with epoch %d.", state.last)
+
     def train_epoch(self, epoch: int) -> dict[str, Any]:
-        began, loader = time.perf_counter(), self.loader
+        began, loader, state = time.perf_counter(), self.loader, self.progress
         seed_all(self.config["seed"], epoch)
         loader.set_epoch(epoch)
         self.model.train()
         total = torch.zeros((), device=self.device)
-        for batch in progress_bar(loader, f"Epoch {epoch}", self.config):
-            total += self.train_step(batch, epoch)
-            if not total.is_cuda:  # on a GPU, looking would stall every step
-                self._check_finite(total, epoch)
+        with self.updater.adding_rows(self.tables):
+            for step, batch in enumerate(progress_bar(loader, f"Epoch {epoch}", self.config)):
+                if self.decays:
+                    share = schedule.share_of_rate(epoch, step, len(loader), state.hold, state.last)
+                    self.updater.set_rate(share * self.config["learning_rate"])
+                total += self.train_step(batch, epoch)
+                if not total.is_cuda:  # on a GPU, looking would stall every step
+                    self._check_finite(total, epoch)
         total = self.adapter.whole_loss(total)
         self._check_finite(total, epoch)
         seconds = time.perf_counter() - began
         return {"epoch": epoch, "loss": float(total) / len(loader), "targets": loader.n_targets, "seconds": seconds}
 
     def train_step(self, batch: Any, epoch: int) -> Tensor:
-        total, losses = torch.zeros((), device=self.device), self.adapter.losses(batch, epoch)
+        updater, losses = self.updater, self.adapter.losses(batch, epoch)
+        total = torch.zeros((), device=self.device)
         while True:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
                 loss = next(losses, None)
@@ -130,17 +199,16 @@ class Training:
                 break
             loss.backward()
             total += loss.detach()
-        self.updater.step()
+        updater.step()
         return total
 
-    def _updater(self) -> Updater:
+    @cached_property
+    def updater(self) -> Updater:
         config, sparse = self.config, self.settings.sparse_table
         learner, options = config["learner"], {"lr": config["learning_rate"], "weight_decay": config["weight_decay"]}
         if sparse == "auto":
             sparse = self.model.n_items >= SPARSE_FROM and self.device.type == "cpu" and learner == "adamw"
-        tables = [
-            RowAdamW(part, *options.values()) for part in self.model.modules() if isinstance(part, ItemTable) and sparse
-        ]
+        tables = [RowAdamW(table, *options.values()) for table in self.tables if sparse]
         stepped_by_row = {id(table.weight) for table in tables}
         weights = [weight for weight in self.model.parameters() if id(weight) not in stepped_by_row]
         if learner in ("adam", "adamw") and all(each.is_floating_point() and each.is_contiguous() for each in weights):
@@ -159,19 +227,21 @@ class Training:
             )
 
     def _validate(self, evaluator: Evaluator, entry: dict[str, Any]) -> None:
-        state = self.progress
+        state, sign = self.progress, 1 if self.config["valid_metric_bigger"] else -1
         with self.updater.averaged():
-            entry["valid"] = score = evaluator.validate(during_training=True)[self.config["valid_metric"].lower()]
-            sign = 1 if self.config["valid_metric_bigger"] else -1
-            if state.best_score is None or sign * score > sign * state.best_score:
+            entry["valid"], entry["smooth"] = score, _ = evaluator.check_progress(quick=self.decays)
+            if self.decays and state.hold is None:
+                return
+            best = sign * (score if state.best_score is None else state.best_score)
+            if state.best_score is None or sign * score > best - self.decays * schedule.CLEARLY_WORSE * abs(best):
                 self.best = checkpoints.snapshot(self.model)
-                state.best_epoch, state.best_score, state.stale = entry["epoch"], score, 0
+                state.best_epoch, state.best_score, state.stale = entry["epoch"], sign * max(best, sign * score), 0
             else:
                 state.stale += 1
 
     def _report(self, entry: dict[str, Any]) -> None:
         valid = f", valid {self.config['valid_metric'].lower()} {entry['valid']:.4f}" if "valid" in entry else ""
-        best = " *" * (self.progress.best_epoch == entry["epoch"])
+        best = " *" * (self.progress.best_epoch == entry["epoch"] and not self.decays)
         log.info("Epoch %d: loss %.4f, %.1f s%s%s", entry["epoch"], entry["loss"], entry["seconds"], valid, best)
         self.wandb.log_metrics(entry | {"train_step": entry["epoch"]}, head="train")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from recbole_ext.evaluation.routing import calibrate, choose_budget
 from recbole_ext.models.building import build_model
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.processes import world_size
-from recbole_ext.training.loop import EpochCallback, Progress, Training, seed_all
+from recbole_ext.training.loop import EarlyPhase, EpochCallback, Progress, Training, seed_all
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,7 @@ class Fitting:
         self._evaluator, self._folder = evaluator, folder
         self.model, self.dataset, self.config = evaluator.model, evaluator.dataset, evaluator.config
         self.chosen = chosen  # in a refit, the model that validation chose
+        self.had_early_phase = False
         self.valid, self.mask_seen = evaluator.valid, evaluator.policy.mask_seen
         self.batch_size = evaluator.ranker.batch_size
         self.training = Training(evaluator.adapter, folder and folder / f"checkpoint{'-' * bool(name)}{name}.pt")
@@ -55,12 +56,24 @@ class Fitting:
         self.resumed_seconds += other.resumed_seconds
         return other
 
-    def finish(self) -> None:
+    def early_phase(self) -> EarlyPhase | None:
+        """For a model that fits something, before the decay, on training events that it has not yet seen."""
+        withholding = self.training.longest_hold and getattr(self.model, "early_events", None)
+        if not withholding or (events := withholding(self.dataset.events)) is None:
+            return None
+        self.had_early_phase = True
+        adapter = type(self._evaluator.adapter)(self.model, self.dataset.with_events(events))
+        return EarlyPhase(adapter, lambda: self._run_stage(self.model.before_decay, Fitting(Evaluator(adapter), None)))
+
+    def _run_stage(self, stage: Callable[[Fitting], None], given: Fitting) -> None:
         self.seed()
+        stage(given)
+        for weight in self.model.parameters() if world_size() > 1 else ():
+            distributed.broadcast(weight.detach(), 0)
+
+    def finish(self) -> None:
         if stage := getattr(self.model, "after_training", None):
-            stage(self)
-            for weight in self.model.parameters() if world_size() > 1 else ():
-                distributed.broadcast(weight.detach(), 0)
+            self._run_stage(stage, self)
         if self._evaluator.policy.routing:
             calibrate(self._evaluator)
             if self.chosen is None:
@@ -74,7 +87,9 @@ def fit(evaluator: Evaluator, folder: Path | None, on_epoch: EpochCallback | Non
     if evaluator.valid_is_sample:
         log.info("Validation uses a fixed sample of %s cases; valid_users=0 uses all.", f"{len(evaluator.valid):,}")
     began, fitting = time.perf_counter(), Fitting(evaluator, folder)
-    progress: Progress = fitting.training.run(evaluator, on_epoch)
+    if fitting.training.decays and len(evaluator.pilot) < len(evaluator.valid):
+        log.info("The figure after each epoch is from %s of the validation cases.", f"{len(evaluator.pilot):,}")
+    progress: Progress = fitting.training.run(evaluator, on_epoch, fitting.early_phase())
     fitting.finish()
     progress.seconds = fitting.resumed_seconds + time.perf_counter() - began
     return fitting

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -71,6 +71,27 @@ class Updater:
         self.weights: list[Tensor] = [weight for group in optimizer.param_groups for weight in group["params"]]
         self.averages = [weight.detach().clone() for weight in self.weights] if decay else []
         self.steps, self.log_decay = 0, 0.0
+        self.kept: dict[int, Tensor] = {}
+
+    @contextmanager
+    def adding_rows(self, tables: Sequence[nn.Embedding]) -> Iterator[None]:
+        """Within the block, look-ups add their rows to one gradient, where torch would make a table for each."""
+        tables = [table for table in tables if table.weight.is_cpu and not table.sparse and table.weight.requires_grad]
+        for table in tables:
+            table.sparse = True
+            table.weight.grad = self.kept[id(table.weight)] = torch.zeros_like(table.weight)
+        try:
+            yield
+        finally:
+            for table in tables:
+                table.sparse, table.weight.grad = False, None
+            self.kept.clear()
+
+    def set_rate(self, rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+        for table in self.tables:
+            table.learning_rate = rate
 
     @torch.no_grad()
     def step(self) -> None:
@@ -86,7 +107,8 @@ class Updater:
             norm = nn.utils.get_total_norm(gradients, self.clipping.get("norm_type", 2.0))
             torch._foreach_mul_(gradients, (self.clipping["max_norm"] / (norm + 1e-6)).clamp(max=1))
         self.optimizer.step()
-        self.optimizer.zero_grad()
+        for weight in self.weights:
+            weight.grad = self.kept[id(weight)].zero_() if id(weight) in self.kept else None
         for table, (rows, values) in zip(self.tables, sparse, strict=True):
             table.step(rows, values, self.log_decay)
         if self.decay:
@@ -101,10 +123,14 @@ class Updater:
         if not self.decay:
             yield
             return
-        weights = self.weights + [table.weight for table in self.tables]
+        learned = [
+            index for index, weight in enumerate(self.weights) if weight.requires_grad
+        ]  # a stage fits the others
+        weights = [self.weights[index] for index in learned] + [table.weight for table in self.tables]
         with torch.no_grad():
             current = [weight.clone() for weight in weights]
-            torch._foreach_copy_(weights, self.averages + [table.average(self.log_decay) for table in self.tables])
+            averages = [self.averages[index] for index in learned]
+            torch._foreach_copy_(weights, averages + [table.average(self.log_decay) for table in self.tables])
         try:
             yield
         finally:

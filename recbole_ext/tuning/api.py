@@ -73,7 +73,9 @@ def tune(
     default = Path("runs", safe_name(f"tune-{settings.model.name}-{values['dataset']}"))
     folder = Path(values["output_dir"] or default).expanduser()
     with logging_to_terminal(values["state"]):
-        study = SharedStudy(folder, storage, searched, _bigger_is_better(searched.settings), prune)
+        config = _loaded(settings)
+        searched.present = config.settings.values
+        study = SharedStudy(folder, storage, searched, config["valid_metric_bigger"], prune)
         while True:
             with study.next_trial(total) as trial:
                 if trial:
@@ -91,7 +93,7 @@ def tune(
     return tuning
 
 
-def _bigger_is_better(settings: Settings) -> bool:
+def _loaded(settings: Settings) -> Any:
     """Load the data once before any trial, so that a fault in it is not recorded as theirs."""
     from recbole_ext.data.events import VALID
     from recbole_ext.runs.execution import load_dataset
@@ -100,7 +102,7 @@ def _bigger_is_better(settings: Settings) -> bool:
         dataset = load_dataset(settings)
     if not len(dataset.events.targets(VALID)):
         raise UserError("The split has no validation cases to tune on. Change eval_args.")
-    return bool(dataset.config["valid_metric_bigger"])
+    return dataset.config
 
 
 def _run_trial(shared: SharedStudy, trial: Trial) -> None:

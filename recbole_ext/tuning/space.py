@@ -30,7 +30,7 @@ class Space:
             PROPERTIES / "search" / f"{each.name}.yaml" for each in settings.model.lineage if each.origin == "ours"
         )
         path = find_yaml(reference or next(filter(Path.is_file, files), "default"), "search")
-        self.settings = settings
+        self.settings, self.present = settings, settings.values  # once the data is loaded, without `auto`
         self.declared = {key: value for key, value in _read(path).items() if key not in fixed}
         self.distributions: dict[str, BaseDistribution] = {}
         try:
@@ -52,7 +52,7 @@ class Space:
         """The present settings, as far as they lie in the space."""
         point: Point = {}
         for key, declared in self.declared.items():
-            value = self.settings.values.get(key)
+            value = self.present.get(key)
             if isinstance(declared, list):
                 if value in declared:
                     point[key] = json.dumps(declared[declared.index(value)])
