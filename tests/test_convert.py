@@ -145,7 +145,8 @@ MISTAKES = [
     ('{"user": 1, "item": 2}\n{"user": 1,\n', {"file": "events.jsonl"}, r"line 2: not a JSON object"),
     ('[{"user": 1, "item": 2}]', {"file": "events.json"}, r"one object a line"),
     (CLEAN, {"file": "events.parquet"}, r"cannot be read as Parquet"),
-    (CLEAN, {"file": "events.xlsx"}, r"save it as CSV"),
+    (CLEAN, {"file": "events.xlsx"}, r"cannot be read as a workbook.*as CSV"),
+    (CLEAN, {"file": "events.zip"}, r"Unpack it"),
 ]
 
 
@@ -238,7 +239,7 @@ def test_the_item_file_lists_exactly_the_items_of_the_interactions(tmp_path):
     assert (summary.interactions, summary.categories) == (2, 2)
     assert "No category for 1 item" in str(summary)
     config = yaml.safe_load((summary.folder / "shop.yaml").read_text())
-    assert config == {"category_column": "categories", "title_column": "title"}
+    assert config == {"category_column": "categories", "title_column": "title", "baskets": False, "baselines": True}
 
 
 def test_commas_part_categories_only_when_told(tmp_path):
@@ -266,7 +267,9 @@ def test_the_command(tmp_path, capsys):
     command.add_arguments(parser)
     flags = ["--name=shop", f"--data_path={tmp_path}", "--where", "user_id!=007", "--where=user_id!=NA", "--overwrite"]
     command.run(parser.parse_args([str(tmp_path / "events.csv"), *flags]))
-    assert "Kept 3 interactions of 2 users and 3 items" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Kept 3 interactions of 2 users and 3 items" in printed
+    assert "--model=DSFramePlus" in printed
     assert "%d/%m/%Y" in parser.format_help()
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from recbole_ext.conversion.requests import read_histories, read_item_ids
@@ -69,3 +70,91 @@ def test_empty_histories_keep_their_users(tmp_path):
 
 def test_two_lists_of_ids_joined(tmp_path):
     assert read_item_ids(saved(tmp_path, "\ufeffa,\nb\n\ufeffc\n")) == ["a", "b", "c"]
+
+
+def test_returns_are_left_out_and_reported(tmp_path, caplog):
+    path = saved(tmp_path, "user,sku,quantity,date\na,x,1,2024-03-01\na,y,-1,2024-03-02\nb,y,-1,2024-03-02\n")
+    with caplog.at_level("INFO", "recbole_ext"):
+        assert read_histories(path) == {"a": ["x"], "b": []}
+    assert "Dropped 2 rows: a return" in caplog.text
+    assert read_histories(path, read_as={"keep_returns": True}) == {"a": ["x", "y"], "b": ["y"]}
+    assert read_histories(path, where="user=b") == {"b": []}
+
+
+def test_rows_with_a_date_and_a_list_are_baskets(tmp_path):
+    path = saved(tmp_path, "user,order_date,items\na,2024-03-02,z\na,2024-03-01,x|y\nb,,\n")
+    assert read_histories(path, ["time", "basket"]) == {
+        "a": [
+            {"item_id": "x", "time": MARCH, "basket": "row-3"},
+            {"item_id": "y", "time": MARCH, "basket": "row-3"},
+            {"item_id": "z", "time": MARCH + DAY, "basket": "row-2"},
+        ],
+        "b": [],
+    }
+
+
+def test_orders_with_no_times_go_by_number(tmp_path):
+    path = saved(tmp_path, "user,order_no,bought\na,10,z\na,9,x y\n")
+    assert read_histories(path, ["time", "basket"], "bought") == {
+        "a": [{"item_id": "x", "basket": "9"}, {"item_id": "y", "basket": "9"}, {"item_id": "z", "basket": "10"}]
+    }
+
+
+def test_baskets_in_a_history_keep_its_order(tmp_path):
+    entries = [{"item_id": "x", "basket": "9"}, {"item_id": "y"}, {"item_id": "z", "basket": "1"}]
+    assert read_histories(json_lines(tmp_path, {"user": "a", "items": entries}), ["basket"]) == {"a": entries}
+
+
+READ_AS = {
+    "columns": "who,what,when,kind,stars",
+    "user_column": "who",
+    "item_column": "what",
+    "time_column": "when",
+    "time_format": "%d.%m.%Y",
+    "separator": "::",
+    "where": ["kind=buy"],
+    "min_rating": 3,
+}
+ROWS = "a::y::02.03.2024::buy::5\na::v::01.03.2024::view::5\na::w::01.03.2024::buy::1\na::x::01.03.2024::buy::3\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("like-training.dat", ROWS),
+        ("headed.csv", "who,what,when,kind,stars\n" + ROWS.replace("::", ",")),
+        ("plain.csv", "user_id,item_id,date\na,y,2024-03-02\na,x,2024-03-01\n"),
+        (
+            "lists.jsonl",
+            json.dumps({"user": "a", "items": [{"id": "x", "time": MARCH}, {"id": "y", "time": MARCH + DAY}]}),
+        ),
+    ],
+)
+def test_remembered_options_apply_where_they_fit(tmp_path, name, text):
+    assert read_histories(saved(tmp_path, text, name), ["time"], read_as=READ_AS) == {
+        "a": [{"item_id": "x", "time": MARCH}, {"item_id": "y", "time": MARCH + DAY}]
+    }
+
+
+def test_given_options_win_and_must_fit(tmp_path):
+    path = saved(tmp_path, ROWS)
+    assert read_histories(path, read_as=READ_AS, where="kind=view") == {"a": ["v"]}
+    with pytest.raises(UserError, match="no column 'shop'"):
+        read_histories(path, read_as=READ_AS, where="shop=b")
+    with pytest.raises(UserError, match=r"read_as.*Did you mean 'where'"):
+        read_histories(path, read_as={"were": "kind=buy"})
+
+
+@pytest.mark.parametrize(("unit", "time"), [("ms", MARCH), ("ms", "2024-03-01"), ("serial", 45352)])
+def test_a_remembered_unit_does_not_misread_times_that_say_their_own(tmp_path, unit, time):
+    path = saved(tmp_path, f"user,item,time\na,x,{time}\n")
+    assert read_histories(path, ["time"], read_as={"time_format": unit}) == {"a": [{"item_id": "x", "time": MARCH}]}
+
+
+def test_a_remembered_encoding(tmp_path):
+    path = saved(tmp_path, "user,item\na,café\n".encode("cp1252"))
+    assert read_histories(path, read_as={"encoding": "cp1252"}) == {"a": ["café"]}
+
+
+def test_a_dataframe_of_histories():
+    assert read_histories(pd.DataFrame({"user": [1, 2], "items": [["x", "y"], []]})) == {"1": ["x", "y"], "2": []}

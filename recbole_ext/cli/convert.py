@@ -1,4 +1,4 @@
-"""Turn a CSV, TSV, JSON Lines or Parquet file into a dataset."""
+"""Turn a CSV, TSV, JSON Lines, Parquet or Excel file into a dataset."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from recbole_ext.conversion.options import ConvertOptions
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """One flag for each field of `ConvertOptions`."""
-    parser.add_argument("file", metavar="FILE", help="one row for each event: a user, an item and, if known, a time")
+    parser.add_argument("file", metavar="FILE", help="events or orders: a user, items and, if known, a time")
     parser.add_argument("--name", required=True, help="the dataset's name, for --dataset")
     parser.add_argument("--data_path", default="dataset", metavar="DIR", help="where datasets live (default: dataset)")
     for key, field in ConvertOptions.model_fields.items():
@@ -29,5 +29,5 @@ def run(args: argparse.Namespace) -> None:
 
     options = {key: getattr(args, key) for key in ConvertOptions.model_fields}
     print(convert(args.file, name=args.name, data_path=args.data_path, **options))
-    train = ["recbole-ext", "--model=DSFrameSASRec", f"--dataset={args.name}", f"--data_path={args.data_path}"]
+    train = ["recbole-ext", "--model=DSFramePlus", f"--dataset={args.name}", f"--data_path={args.data_path}"]
     print(f"Train on it with: {shlex.join(train)}")

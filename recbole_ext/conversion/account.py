@@ -47,6 +47,8 @@ class Summary:
     users: int
     items: int
     categories: int
+    baskets: int
+    """Orders or, for events with none, distinct pairs of user and time."""
     notes: list[str]
 
     def __str__(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from recbole_ext.errors import UserError, did_you_mean
@@ -28,29 +28,85 @@ _ITEMS = _id_names("item", "product", "movie", "article", "video", "business", "
 _MOMENTS = ("event", "order", "purchase", "invoice", "transaction", "review", "created")
 _TIMES = tuple(noun + ending for ending in ("timestamp", "datetime", "time", "date") for noun in _MOMENTS)
 
-USER = Role("user", "user_column", (*_USERS, "uid", "username", "sessionid"))
-ITEM = Role(
-    "item", "item_column", (*_ITEMS[:11], "parentasin", "asin", "sku", "stockcode", "isbn", *_ITEMS[11:], "iid")
+_LAST_USERS = ("householdkey", "householdid", "shopperid", "custid", "customerkey", "customeruser", "customeruserid")
+_EMAILS = ("customeremail", "email", "emailaddress", "billingemail", "emailbilling", "buyeremail")
+# Where there is a customer_unique_id, as in Olist's tables, customer_id is new for each order.
+USER = Role(
+    "user", "user_column", ("customeruniqueid", *_USERS, "uid", "username", "sessionid", *_LAST_USERS, *_EMAILS)
 )
+_LAST_ITEMS = ("iid", "lineitemsku", "productsku", "itemsku", "variantsku", "skuid", "upc", "ean", "gtin", "barcode")
+ITEM = Role(
+    "item", "item_column", (*_ITEMS[:11], "parentasin", "asin", "sku", "stockcode", "isbn", *_ITEMS[11:], *_LAST_ITEMS)
+)
+_LISTS = ("history", "items", "itemids", "itemidlist", "itemlist", "sequence", "products", "productids", "productlist")
+HISTORY = Role("history", "history_column", (*_LISTS, "skus", "lineitems", "orderitems", "basket", "cart"))
+_LAST_TIMES = ("orderpurchasetimestamp", "ordercreatedat", "orderedat", "placedat", "datecreated", "receiptdate")
 TIME = Role(
     "time",
     "time_column",
-    ("timestamp", "datetime", "unixreviewtime", "unixtime", "ts", *_TIMES, "createdat", "purchasedat", "date", "time"),
+    (
+        "timestamp",
+        "datetime",
+        "unixreviewtime",
+        "unixtime",
+        "ts",
+        *_TIMES,
+        "createdat",
+        "purchasedat",
+        "date",
+        "time",
+        *_LAST_TIMES,
+    ),
 )
 _ORDERS = ("order", "invoice", "basket", "receipt", "transaction")
-ORDER = Role("order", "order_column", tuple(noun + ending for noun in _ORDERS for ending in ("number", "no", "id", "")))
+_NUMBERS = ("number", "no", "nr", "num")
+_CODES = ("id", "code", "ref", "reference", "key", "name")
+ORDER = Role("order", "order_column", tuple(noun + end for noun in _ORDERS for end in ("id", *_NUMBERS, *_CODES, "")))
+# With no times, order_number is the likelier to count upwards.
+NUMBERED_ORDER = Role(
+    "order", "order_column", tuple(noun + end for noun in _ORDERS for end in (*_NUMBERS, *_CODES, ""))
+)
+_QUANTITY_FORMS = (
+    "{}",
+    "lineitem{}",
+    "line{}",
+    "item{}",
+    "product{}",
+    "order{}",
+    "{}ordered",
+    "{}sold",
+    "net{}",
+    "{}refund",
+)
+QUANTITY = Role(
+    "quantity",
+    "quantity_column",
+    (*(form.format(word) for form in _QUANTITY_FORMS for word in ("quantity", "qty")), "units"),
+)
 RATING = Role("rating", "rating_column", ("rating", "overall", "stars", "score"))
 CATEGORY = Role(
     "category",
     "category_column",
-    ("categories", "category", "genres", "genre", "categoryname", "productcategory", "itemcategory", "categoryid"),
+    (
+        "categories",
+        "category",
+        "genres",
+        "genre",
+        "categoryname",
+        "productcategory",
+        "itemcategory",
+        "categoryid",
+        "productcategoryname",
+    ),
 )
-TITLE = Role("title", "title_column", ("title", "movietitle", "producttitle", "itemtitle", "productname", "itemname"))
+_TITLES = ("title", "movietitle", "producttitle", "itemtitle", "productname", "itemname", "lineitemname")
+_DESCRIPTIONS = ("productdescription", "itemdescription", "description")
+TITLE = Role("title", "title_column", (*_TITLES, *_DESCRIPTIONS))
 
 # In a file of items, plainer names are safe too.
 LISTED_ITEM = Role("item", "items_id_column", (*ITEM.names, "id"))
 LISTED_CATEGORY = Role("category", "category_column", (*CATEGORY.names, "tags", "class", "feat"))
-LISTED_TITLE = Role("title", "title_column", (*TITLE.names, "name"))
+LISTED_TITLE = Role("title", "title_column", (*_TITLES, "name", *_DESCRIPTIONS))
 
 _TIME_WORD = re.compile(r"(?i:(?<![a-z])(date|time|timestamp|datetime)(?![a-z]))|[a-z](Date|Time|At)\b|[_ ](?i:at)$")
 
@@ -88,6 +144,10 @@ class Header:
             raise UserError(f"{self.file}: columns {places} are both called '{self.names[matches[0]]}'. Rename one.")
         return matches[0] if matches else None
 
+    def without(self, taken: Collection[int]) -> Header:
+        """This header with some columns unnamed, so that they are not found again."""
+        return Header(self.file, ["" if at in taken else name for at, name in enumerate(self.names)])
+
     def find(self, role: Role, given: str | None) -> int | None:
         """The column that an option names or, without one, that has a usual name."""
         if is_off(given):
@@ -104,19 +164,20 @@ class Header:
             raise self.lacks(given, role.option)
         hint = " If the file has no header, name its columns with --columns=user,item,..." if role is USER else ""
         raise UserError(
-            f"{self.file}: no {role.noun} column was recognised. {self._listing()} Name it with --{role.option}=NAME."
+            f"{self.file}: no {role.noun} column was recognised. {self.listing()} Name it with --{role.option}=NAME."
             f"{hint}{' If the fields are not told apart, give --separator.' if len(self.names) == 1 else ''}"
         )
 
-    def time(self, given: str | None) -> int | None:
+    def time(self, given: str | None, of_orders: bool) -> int | None:
         """The time column. Row order stands in only when no column looks like one."""
         if given and not is_off(given):
             return self.require(TIME, given)
         position = self.find(TIME, given)
-        likely = [name for name in self.names if _TIME_WORD.search(name)]
+        likely = [name for name in self.names if of_orders and name_key(name) == "day"]
+        likely += [name for name in self.names if _TIME_WORD.search(name)]
         if position is None and likely and not given:
             raise UserError(
-                f"{self.file}: is '{likely[0]}' the time of each event? {self._listing()} "
+                f"{self.file}: is '{likely[0]}' the time of each event? {self.listing()} "
                 f"Say --time_column='{likely[0]}', or --time_column=none to use the order of the rows."
             )
         return position
@@ -125,14 +186,15 @@ class Header:
         """The error for a column that a model reads."""
         return UserError(
             f"{self.file} has no column '{name}', which the model reads for each event. Add it to the file."
-            f"{did_you_mean(name, self.names)} {self._listing()}"
+            f"{did_you_mean(name, self.names)} {self.listing()}"
         )
 
     def lacks(self, name: str, option: str) -> UserError:
         """The error for an option that names no column."""
         return UserError(
-            f"{self.file} has no column '{name}' (--{option}).{did_you_mean(name, self.names)} {self._listing()}"
+            f"{self.file} has no column '{name}' (--{option}).{did_you_mean(name, self.names)} {self.listing()}"
         )
 
-    def _listing(self) -> str:
+    def listing(self) -> str:
+        """The sentence that lists the columns."""
         return f"Its columns are: {', '.join(name[:60] for name in self.names[:100])}."

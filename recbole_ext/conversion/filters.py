@@ -11,6 +11,9 @@ from datetime import datetime, timezone
 import numpy as np
 import pandas as pd
 
+from recbole_ext.conversion.columns import RATING, Header, name_key
+from recbole_ext.conversion.options import ConvertOptions
+from recbole_ext.conversion.publishers import Publisher
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.errors import UserError
 from recbole_ext.k_core import core_rows
@@ -79,10 +82,27 @@ class Condition:
         rows.drop(f"not {self}", f"{'NOT ' * (self.operator == '=')}({matches})", texts, numbers)
 
 
-def drop_duplicates(rows: Rows, newest_first: bool) -> None:
-    """Keep the earliest of the rows that share user, item and time."""
-    earliest = f"SELECT {'max' if newest_first else 'min'}(line) FROM {rows.table} GROUP BY user_id, item_id, seconds"
-    rows.drop("the same user, item and time as another row", f"line NOT IN ({earliest})")
+def find_conditions(header: Header, options: ConvertOptions, publisher: Publisher) -> list[tuple[Condition, int]]:
+    """Each condition with its column. The user's condition on a column replaces the publisher's."""
+    own = [Condition.parse(text) for text in options.where]
+    preset = [Condition.parse(text) for text in publisher.options.get("where", ())]
+    taken = {name_key(condition.column) for condition in own}
+    conditions = []
+    for condition in own + [condition for condition in preset if name_key(condition.column) not in taken]:
+        if (at := header.named(condition.column)) is None:
+            raise header.lacks(condition.column, "where")
+        conditions.append((condition, at))
+    if options.min_rating is not None:
+        at = header.require(RATING, options.rating_column)
+        conditions.append((Condition(header.names[at], ">=", f"{options.min_rating:.15g}"), at))
+    return conditions
+
+
+def drop_duplicates(rows: Rows, file_order: str) -> None:
+    """Keep the earliest of the rows that share user, item, time and order."""
+    place = f"row_number() OVER (PARTITION BY user_id, item_id, seconds, basket ORDER BY {file_order})"
+    later = f"SELECT rowid FROM {rows.table} QUALIFY {place} > 1"
+    rows.drop("the same user, item and time as another row", f"rowid IN ({later})")
 
 
 def keep_core(rows: Rows, k: int) -> None:

@@ -27,21 +27,59 @@ def as_list(cell: str) -> list[Any] | None:
     return None
 
 
-def unfold_lists(rows: Rows, roles: Mapping[str, Role]) -> None:
+def has_lists(rows: Rows) -> bool:
+    """Whether the item column holds lists in brackets. Among plain ids, one such as `[1]` is an id too."""
+    bracketed = "starts_with(item_id, '[') AND ends_with(item_id, ']')"
+    cells = [
+        cell for (cell,) in rows.db.execute(f"SELECT item_id FROM {rows.table} WHERE {bracketed} LIMIT 1000").fetchall()
+    ]
+    if rows.first(f"SELECT 1 FROM {rows.table} WHERE NOT ({bracketed}) LIMIT 1"):
+        return any(as_list(cell) is not None and not cell[1:-1].isdigit() for cell in cells)
+    return any(as_list(cell) is not None or re.search("[|;, ]", cell) for cell in cells)
+
+
+def require_lists(rows: Rows) -> None:
+    """Stop when a column that is named like a list holds none, because it may count the items instead."""
+    if not rows.first(f"SELECT 1 FROM {rows.table} WHERE regexp_matches(item_id, '[|;, \\[]') LIMIT 1"):
+        name = rows.account.columns["item"]
+        raise UserError(
+            f"{rows.account.file}: does '{name}' hold the items? No cell of it is a list. "
+            f"Say --item_column='{name}' if it does, or name another column."
+        )
+
+
+def keep_longest_history(rows: Rows) -> None:
+    """For a publisher that repeats a history in each row of its user, unfold the longest."""
+    longest = f"SELECT arg_max(line, (length(item_id), -line)) FROM {rows.table} GROUP BY user_id"
+    rows.drop("the user's history again", f"line NOT IN ({longest})")
+    rows.rewrite(
+        f"""SELECT * EXCLUDE (history) REPLACE (unnest(history) AS item_id, generate_subscripts(history, 1) AS step)
+            FROM (SELECT *, string_split(item_id, ' ') AS history FROM {rows.table})"""
+    )
+    (count,) = rows.first(f"SELECT count(*) FROM {rows.table}")
+    rows.account.notes.append(f"The histories hold {counted(count, 'event')}, one row each from here on.")
+
+
+def unfold_lists(rows: Rows, roles: Mapping[str, Role], separator: str | None, parted: bool) -> None:
     """Give each entry of the lists in `item_id` a row, with its place in the list as `step`.
 
-    A cell is a list in brackets, or ids parted by the first of | ; , that the column holds, or else by spaces. An entry
-    may be an object, whose keys fill the columns that `roles` names.
+    A cell is a list in brackets. If `parted`, it may also be ids parted by `separator`, or by the first of | ; , that
+    the column holds, or else by spaces. An entry may be an object, whose keys fill the columns that `roles` names.
     """
     cells = rows.db.execute(f"SELECT line, item_id FROM {rows.table}").fetchall()
-    # NumPy prints an array with no commas, and Python would read its ids as one.
-    lists = [as_list(re.sub("' '", "', '", cell) if cell.startswith("['") else cell) for _, cell in cells]
-    texts = [cell for (_, cell), listed in zip(cells, lists, strict=True) if listed is None]
-    separator = guess_separator(texts, "|;, ")
+    lists = [as_list(_as_python_list(cell)) for _, cell in cells]
+    texts = [
+        cell
+        for (_, cell), listed in zip(cells, lists, strict=True)
+        if listed is None and (parted or cell[0] + cell[-1] == "[]")
+    ]
+    separator = separator or guess_separator(texts, "|;, ")
     events = []
     for (line, cell), listed in zip(cells, lists, strict=True):
-        entries = split_cells(cell.strip("[]"), separator, True) if listed is None else listed
-        for step, entry in enumerate(entries):
+        if listed is None:
+            inner = cell[1:-1] if cell[0] + cell[-1] in ("[]", "{}") else cell
+            listed = split_cells(inner, separator, True) if parted or cell[0] + cell[-1] == "[]" else [cell]
+        for step, entry in enumerate(listed):
             if entry not in (None, ""):
                 events.append({"line": line, "step": step, **_cells_of(entry, roles, rows, line)})
     keys = ["item_id", *(key for key in roles if any(key in event for event in events))]
@@ -57,7 +95,13 @@ def unfold_lists(rows: Rows, roles: Mapping[str, Role]) -> None:
             FROM {rows.table} AS own JOIN entries ON own.line = entries.line::BIGINT"""
     )
     rows.db.unregister("entries")
-    rows.account.notes.append(f"The lists hold {counted(len(events), 'event')}, one row each from here on.")
+    how = f", parted by {separator!r} (see --item_separator)," if any(separator in text for text in texts) else ""
+    rows.account.notes.append(f"The lists{how} hold {counted(len(events), 'event')}, one row each from here on.")
+
+
+def _as_python_list(cell: str) -> str:
+    """pandas saves a tuple in parentheses, and an array with no commas, whose ids Python would read as one."""
+    return "[" + cell[1:-1].replace("' '", "', '") + "]" if cell[:2] + cell[-1] in ("[']", "(')") else cell
 
 
 def _cells_of(entry: Any, roles: Mapping[str, Role], rows: Rows, line: int) -> dict[str, str | None]:

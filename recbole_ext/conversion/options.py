@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
+from recbole_ext.conversion.columns import is_off
 from recbole_ext.conversion.publishers import PUBLISHERS
 from recbole_ext.errors import UserError, did_you_mean
 from recbole_ext.validation import problem_in
@@ -25,6 +26,8 @@ class ConvertOptions(BaseModel):
     user_column: str | None = Field(None, description="the column of user ids")
     item_column: str | None = Field(None, description="the column of item ids")
     time_column: str | None = Field(None, description="the column of times; 'none' uses the order of the rows")
+    order_column: str | None = Field(None, description="the column of order, invoice or basket ids, or 'none'")
+    quantity_column: str | None = Field(None, description="the column that is negative for a return, or 'none'")
     rating_column: str | None = Field(None, description="the column that --min_rating looks at")
     category_column: str | None = Field(None, description="the column of categories, in either file, or 'none'")
     title_column: str | None = Field(None, description="the column of titles, in either file, or 'none'")
@@ -38,11 +41,16 @@ class ConvertOptions(BaseModel):
         "auto", description="which way the file runs, which orders equal times: auto, oldest_first or newest_first"
     )
     separator: str | None = Field(None, description="between fields; comma, semicolon, tab and | are recognised")
+    item_separator: str | None = Field(
+        None, description="between the items in one cell; 'none' reads every cell as one id"
+    )
     category_separator: str | None = Field(
         None, min_length=1, description="between one item's categories; |, > and ; are recognised"
     )
     encoding: str = Field("utf-8", description="of the text files, such as cp1252 or utf-16 (default: utf-8)")
     items_encoding: str | None = Field(None, description="of the items file, where it differs")
+    sheet: str | None = Field(None, description="the sheet of events in a workbook")
+    items_sheet: str | None = Field(None, description="the sheet of items in a workbook")
     literal_quotes: bool = Field(False, description="read quotation marks as ordinary text")
     skip_bad_rows: bool = Field(False, description="leave out and count unreadable rows, instead of stopping")
 
@@ -50,6 +58,7 @@ class ConvertOptions(BaseModel):
     where: tuple[str, ...] = Field(
         (), description="keep rows that meet a condition, such as 'event=buy|cart' or 'date>=2024-01-01'; repeatable"
     )
+    keep_returns: bool = Field(False, description="count returns, refunds and cancellations as purchases")
     drop_duplicates: bool = Field(False, description="keep one of the rows that share user, item and time")
     k_core: int | None = Field(None, ge=1, description="keep users and items with at least this many rows")
     overwrite: bool = Field(False, description="replace a dataset of the same name")
@@ -63,8 +72,7 @@ class ConvertOptions(BaseModel):
             if name.replace("-", "") == value.lower().replace("-", "").replace("_", ""):
                 return name
         raise ValueError(
-            f"the formats are {', '.join(PUBLISHERS)}; a CSV, JSON Lines or Parquet file of your own needs none."
-            + did_you_mean(value, PUBLISHERS)
+            f"the formats are {', '.join(PUBLISHERS)}; a file of your own needs none." + did_you_mean(value, PUBLISHERS)
         )
 
     @field_validator("where", mode="before")
@@ -72,11 +80,11 @@ class ConvertOptions(BaseModel):
     def _one_or_many(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else value
 
-    @field_validator("separator")
+    @field_validator("separator", "item_separator")
     @classmethod
-    def _usable_separator(cls, value: str | None) -> str | None:
-        if value is None:
-            return None
+    def _usable_separator(cls, value: str | None, info: ValidationInfo) -> str | None:
+        if value is None or (info.field_name == "item_separator" and is_off(value)):
+            return value
         value = _SEPARATOR_NAMES.get(value.lower(), value)
         if not 1 <= len(value.encode()) <= 4 or any(char.isalnum() or char in '"\r\n' for char in value):
             raise ValueError("give one to four punctuation marks, 'tab' or 'space'")

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import yaml
 
-from recbole_ext.conversion.events import time_order
+from recbole_ext.conversion.events import Events
 from recbole_ext.conversion.items import Descriptions
-from recbole_ext.conversion.rows import Rows
+from recbole_ext.conversion.orders import BASKET_ID, SECONDS_TEXT, has_orders
 from recbole_ext.errors import UserError
 
 
@@ -32,15 +33,16 @@ def scratch_folder(data_path: Path) -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
-def write_dataset(files: list[Path], events: Rows, newest_first: bool, descriptions: Descriptions | None) -> None:
-    """Write the files that `dataset_files` names. Interactions go oldest first, with ties in the file's order."""
+def write_dataset(
+    files: list[Path], events: Events, descriptions: Descriptions | None, settings: dict[str, Any]
+) -> None:
+    """Write the files that `dataset_files` names, with further `settings` in the config. Events go oldest first."""
     item_file, config_file, inter_file = files
     inter_file.parent.mkdir()
-    events.db.sql(
-        f"""SELECT user_id AS "user_id:token", item_id AS "item_id:token",
-                   CASE WHEN seconds = floor(seconds) AND abs(seconds) < 1e18 THEN seconds::BIGINT::VARCHAR
-                        ELSE seconds::VARCHAR END AS "timestamp:float"
-            FROM {events.table} ORDER BY {time_order(newest_first)}"""
+    basket = f', {BASKET_ID} AS "basket_id:token"' if has_orders(events.rows) else ""
+    events.rows.db.sql(
+        f"""SELECT user_id AS "user_id:token", item_id AS "item_id:token", {SECONDS_TEXT} AS "timestamp:float"{basket}
+            FROM {events.rows.table} ORDER BY {events.time_order}"""
     ).write_csv(str(inter_file), sep="\t", header=True)
     if descriptions:
         with item_file.open("w", encoding="utf-8", newline="") as out:
@@ -55,7 +57,7 @@ def write_dataset(files: list[Path], events: Rows, newest_first: bool, descripti
         "title_column": "title" if descriptions and descriptions.titles else None,
     }
     heading = "# Written by recbole-ext convert, and read by training. Converting again with --overwrite replaces it.\n"
-    config_file.write_text(heading + yaml.safe_dump(config), encoding="utf-8")
+    config_file.write_text(heading + yaml.safe_dump(config | settings, sort_keys=False), encoding="utf-8")
 
 
 def publish(finished: list[Path], targets: list[Path]) -> None:

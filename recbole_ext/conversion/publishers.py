@@ -60,8 +60,9 @@ _MOVIELENS_DAT = Publisher(
 )
 
 
-def find_publisher(name: str | None, file: Path) -> Publisher:
+def find_publisher(name: str | None, file: object) -> Publisher:
     """The publisher for a `--format`. MovieLens has two layouts, told apart by the file's extension."""
     if name is None:
         return OWN_FILE
-    return _MOVIELENS_DAT if name == "movielens" and ".dat" in file.suffixes else PUBLISHERS[name]
+    is_dat = isinstance(file, Path) and ".dat" in file.suffixes
+    return _MOVIELENS_DAT if name == "movielens" and is_dat else PUBLISHERS[name]

@@ -4,104 +4,108 @@ from __future__ import annotations
 
 import csv
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from recbole_ext.conversion.api import layouts
-from recbole_ext.conversion.columns import ITEM, LISTED_ITEM, ORDER, TIME, USER, Role, known_keys, name_key
-from recbole_ext.conversion.events import event_columns, read_events, time_order
-from recbole_ext.conversion.lists import unfold_lists
-from recbole_ext.conversion.options import ConvertOptions, parse_options
-from recbole_ext.conversion.publishers import find_publisher
-from recbole_ext.conversion.rows import Rows, connect
-from recbole_ext.conversion.tables import SEPARATORS, Table, open_table
+import duckdb
+import pandas as pd
+
+from recbole_ext.conversion.columns import HISTORY, LISTED_ITEM, USER, Role, is_off, name_key
+from recbole_ext.conversion.event_columns import event_columns
+from recbole_ext.conversion.events import Events, Request, read_events
+from recbole_ext.conversion.options import parse_options
+from recbole_ext.conversion.publishers import OWN_FILE
+from recbole_ext.conversion.remembered import fitting, recall
+from recbole_ext.conversion.rows import connect
+from recbole_ext.conversion.sources import TableSource, checked_source, layouts, open_table
+from recbole_ext.conversion.tables import SEPARATORS, Table
 from recbole_ext.conversion.text import BLANKS, HEAD, Line, find_header, read_lines, split_cells
-from recbole_ext.conversion.times import read_times
 from recbole_ext.errors import UserError
 
 log = logging.getLogger(__name__)
-HISTORY = Role("history", "history_column", ("history", "items", "itemids", "itemidlist", "itemlist", "sequence"))
-_OPTIONAL = {"time": "seconds", "basket": "basket"}
 
 
 def read_histories(
-    path: Path, fields: Sequence[str] = (), history_column: str | None = None, **options: Any
+    path: TableSource,
+    fields: Sequence[str] = (),
+    history_column: str | None = None,
+    *,
+    read_as: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> dict[str, list[Any]]:
-    """Each user's items, oldest first, from a table of events or of whole histories. `options` are `convert`'s.
+    """Each user's items, oldest first, from a table of events, of orders or of whole histories.
 
     With `fields`, an entry is a dict of `item_id` and those fields: `time` in seconds, `basket`, or any other column as
-    text or None. `time` and `basket` are left out where the file does not give them.
+    text or None. `time` and `basket` are left out where the file does not give them. `options` are `convert`'s, and
+    `read_as` holds those of the training file, which apply where they fit and `options` do not replace them.
     """
-    settings, publisher = parse_options(options), find_publisher(None, path)
-    layout = layouts(settings, publisher)[0]
-    layout = replace(layout, known_names=layout.known_names | known_keys([HISTORY], [history_column]))
+    given = {key: value for key, value in options.items() if value is not None}
+    one_row_each = "item_column" not in given
+    if history_column:
+        given["item_column"] = history_column
+    remembered = {key: value for key, value in recall(read_as).items() if key not in given}
     others = {f"field{n}": name for n, name in enumerate(fields) if name not in ("item_id", "time", "basket")}
-    roles = {"basket": ORDER} | {key: Role(name, "", (name_key(name),)) for key, name in others.items()}
     with TemporaryDirectory() as scratch, connect(Path(scratch)) as db:
-        table = open_table(db, "histories", path, layout, Path(scratch))
-        header, rows = table.header, table.rows
-        wanted = {key: role for key, role in roles.items() if key in others or key in fields}
-        carried = {key: at for key, role in wanted.items() if (at := header.find(role, None)) is not None}
-        of_events = settings.item_column or header.find(ITEM, None) is not None
-        if history_column or (not of_events and header.find(HISTORY, None) is not None):
-            users = _whole_histories(table, settings, history_column, carried, {"time": TIME} | roles)
-            order = "CASE WHEN bool_and(seconds IS NOT NULL) OVER (PARTITION BY user_id) THEN seconds END, step"
-        else:
-            _, newest_first = read_events(table, event_columns(header, settings) | carried, settings, publisher)
-            users, order = _users(rows), time_order(newest_first)
-        for key, name in others.items():
-            if not rows.has(key):
-                raise header.lacks_field(name)
-        cells = {"item_id": "item_id"} | {name: key for key, name in others.items()}
-        cells |= {name: key for name, key in _OPTIONAL.items() if name in fields and rows.has(name)}
-        histories: dict[str, list[Any]] = {user: [] for user in users}
-        query = f"SELECT user_id, {', '.join(cells.values())} FROM {rows.table} ORDER BY {order}"
-        for user, *values in db.execute(query).fetchall():
-            entry = {
-                key: value
-                for key, value in zip(cells, values, strict=True)
-                if value is not None or key not in _OPTIONAL
-            }
-            histories[user].append(entry if fields else values[0])
-        log.info("%s", rows.account)
-    return histories
-
-
-def _users(rows: Rows) -> list[str]:
-    query = f"SELECT user_id FROM {rows.table} GROUP BY user_id ORDER BY min(line)"
-    return [user for (user,) in rows.db.execute(query).fetchall()]
-
-
-def _whole_histories(
-    table: Table, settings: ConvertOptions, column: str | None, carried: dict[str, int], roles: dict[str, Role]
-) -> list[str]:
-    """Load one row for each event, and return the users, of whom some may have none."""
-    header = table.header
-    used = {"user_id": header.require(USER, settings.user_column), "item_id": header.require(HISTORY, column)}
-    rows = table.load(used | carried)
-    names = [header.names[at] for at in used.values()]
-    rows.account.columns.update(zip(("user", "history"), names, strict=True))
-    rows.drop_headers(*names)
-    rows.drop("no user", "user_id IS NULL")
-    rows.require_some()
-    rows.restore_whole_ids("user_id")
-    again = f"SELECT line, user_id FROM {rows.table} QUALIFY line > min(line) OVER (PARTITION BY user_id) ORDER BY line"
-    if second := rows.first(f"{again} LIMIT 1"):
-        raise UserError(
-            f"{table.path}, {table.unit} {second[0]}: the user '{second[1]}' has a history already. Give each user one "
-            f"row or, if each row is one event, say --item_column='{names[1]}'."
+        table = _open(db, checked_source(path), given, remembered, Path(scratch))
+        header = table.header
+        if history_column:
+            header.require(HISTORY, history_column)
+        usual = fitting(remembered, header)
+        if "item_column" not in usual and is_off(usual.get("item_separator")):
+            del usual["item_separator"]  # the training file's cells say nothing about a column of histories
+        request = Request(
+            fields={key: Role(name, "", (name_key(name),)) for key, name in others.items()},
+            listed=bool(history_column),
+            one_row_each=one_row_each and "item_column" not in usual,
+            time_format=usual.pop("time_format", None),
         )
-    users = _users(rows)
-    rows.drop("no item", "item_id IS NULL")
-    rows.add("step", "INTEGER")
-    unfold_lists(rows, roles)
-    if rows.has("time"):
-        read_times(rows, settings.time_format)
-    rows.add("seconds", "DOUBLE")
-    return users
+        settings = parse_options(usual | given)
+        carried = {key: at for key, name in others.items() if (at := header.named(name)) is not None}
+        events = read_events(table, event_columns(header, settings) | carried, settings, OWN_FILE, request)
+        for key, name in others.items():
+            if not events.rows.has(key):
+                raise header.lacks_field(name)
+        log.info("%s", events.rows.account)
+        return _collect(events, fields, others)
+
+
+def _open(
+    db: duckdb.DuckDBPyConnection,
+    source: Path | pd.DataFrame,
+    given: dict[str, Any],
+    remembered: dict[str, Any],
+    scratch: Path,
+) -> Table:
+    """The training file's separator is one more candidate, and its column names serve a file with no header."""
+    settings = parse_options(remembered | given)
+    layout = layouts(settings, OWN_FILE)[0]
+    if "separator" in remembered:
+        layout = replace(layout, separators=layout.separators + SEPARATORS)
+    if "columns" in remembered:
+        table = open_table(db, "histories", source, replace(layout, columns=None), scratch)
+        if any(table.header.find(USER, name) is not None for name in (settings.user_column, None)):
+            return table
+    return open_table(db, "histories", source, layout, scratch)
+
+
+def _collect(events: Events, fields: Sequence[str], others: dict[str, str]) -> dict[str, list[Any]]:
+    optional = {"basket": "basket"} | ({"time": "seconds"} if events.timed else {})
+    cells = {"item_id": "item_id"} | {name: key for name, key in optional.items() if name in fields}
+    cells |= {name: key for key, name in others.items()}
+    # A list in which only some entries have times keeps its own order.
+    seconds = "CASE WHEN bool_and(seconds IS NOT NULL) OVER (PARTITION BY user_id) THEN seconds END"
+    query = f"""SELECT user_id, {", ".join(cells.values())} FROM {events.rows.table}
+                ORDER BY {seconds}, turn, {events.file_order}"""
+    histories: dict[str, list[Any]] = {user: [] for user in events.users}
+    for user, *values in events.rows.db.execute(query).fetchall():
+        pairs = zip(cells, values, strict=True)
+        histories[user].append(
+            {name: value for name, value in pairs if value is not None or name not in optional} if fields else values[0]
+        )
+    return histories
 
 
 def read_item_ids(path: Path, encoding: str = "utf-8") -> list[str]:

@@ -49,7 +49,7 @@ class Rows:
     table: str
     account: FileAccount
     unit: str
-    """What `line` counts: lines of a text file, or rows of a Parquet file."""
+    """What `line` counts: lines of a text file, or rows of any other table."""
     skip_bad_rows: bool
 
     def first(self, query: str, *values: Any) -> tuple[Any, ...]:
@@ -90,10 +90,6 @@ class Rows:
                 f"{self.account.file}, {self.unit} {line}: {reason}: {value[:100]!r}{others}. "
                 f"{cure}, or leave such rows out with --skip_bad_rows."
             )
-
-    def drop_headers(self, user: str, item: str) -> None:
-        """Leave out the header of a second export. Its first name may have kept its quotation marks."""
-        self.drop("the header again", """trim(user_id, '"') = ? AND trim(item_id, '"') = ?""", user, item)
 
     def require_some(self) -> None:
         """Stop when no row is left."""

@@ -51,6 +51,8 @@ class Layout:
     columns: str | None
     """Comma-separated names, for a file with no header."""
     skip_bad_rows: bool
+    sheet: str | None
+    sheet_option: str
     literals: bool = False
     """Lines are Python literals, not JSON."""
 
@@ -70,7 +72,7 @@ class Table(ABC):
     def load(self, columns: dict[str, int]) -> Rows:
         """Fill the table with `line` and, under each key of `columns`, the trimmed text at that position."""
         self._load(columns)
-        self.copy.unlink()
+        self.copy.unlink(missing_ok=True)
         return self.rows
 
     @abstractmethod
@@ -103,7 +105,9 @@ class Delimited(Table):
         if layout.columns:
             number, names = 0, [name.strip() for name in layout.columns.split(",")]
         if above := sum(line < number for line, _ in head):
-            self.rows.account.notes.append(f"The header is line {number}; skipped {counted(above, 'line')} above it.")
+            self.rows.account.notes.append(
+                f"The header is {self.unit} {number}; skipped {counted(above, self.unit)} above it."
+            )
         body = chain((line for line in head if line[0] > number), rest)
         self.line_count, self.last_line = write_numbered(body, self.copy, self.separator)
         with self.copy.open("a", newline="\n") as copy:
@@ -238,17 +242,6 @@ class Parquet(Table):
         except duckdb.Error as error:
             cause = str(error).splitlines()[0].replace(str(self.copy), self.path.name)
             raise UserError(f"{self.path} cannot be read as Parquet ({cause}). Export it again.") from None
-
-
-def open_table(db: duckdb.DuckDBPyConnection, name: str, path: Path, layout: Layout, scratch: Path) -> Table:
-    """Open a file as the kind that its extension names."""
-    extension = Path(path.name.lower().removesuffix(".gz")).suffix
-    if extension in (".xlsx", ".xls", ".ods", ".zip", ".tar", ".bz2", ".xz", ".zst"):
-        raise UserError(f"{path}: {extension} files are not read. Unpack it, or save it as CSV, JSON Lines or Parquet.")
-    if extension in (".parquet", ".pq"):
-        return Parquet(db, name, path, layout, scratch)
-    kind = JsonLines if extension in (".json", ".jsonl", ".ndjson") else Delimited
-    return kind(db, name, path, layout, scratch)
 
 
 def _literal_as_json(line: str) -> str:

@@ -61,7 +61,8 @@ def read_lines(path: Path, encoding: str, encoding_option: str) -> Iterator[Line
         number += error.object.count(b"\n", 0, error.start) if isinstance(error, UnicodeDecodeError) else 0
         raise UserError(
             f"{path}, line {number + 1} is not {encoding} text. Name the file's encoding, such as "
-            f"--{encoding_option}=cp1252 (Excel's CSV on Windows) or --{encoding_option}=utf-16 (its Unicode Text)."
+            f"--{encoding_option}=cp1252 (Excel's CSV on Windows), --{encoding_option}=utf-16 (its Unicode Text) "
+            f"or --{encoding_option}=utf-8."
         ) from None
 
 
@@ -97,6 +98,7 @@ def find_header(head: Sequence[Line], separators: Sequence[str], known: set[str]
 
 def split_cells(line: str, separator: str, quoted: bool) -> list[str]:
     marked = line.replace(separator, "\x1f")  # the csv module takes no separator longer than one character
+    quoted = quoted and '"' in line
     cells = next(csv.reader([marked], delimiter="\x1f", skipinitialspace=True)) if quoted else marked.split("\x1f")
     names = [cell.replace("\x1f", separator).strip(BLANKS) for cell in cells]
     while names and not names[-1]:

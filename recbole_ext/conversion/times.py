@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 
 import duckdb
 
@@ -59,6 +60,38 @@ def read_times(rows: Rows, time_format: str | None) -> None:
     )
 
 
+def join_clock(rows: Rows) -> None:
+    """Time completes Date where it is a time of day, and replaces it where it is a whole timestamp."""
+    rows.rewrite(
+        rf"""SELECT * EXCLUDE (clock) REPLACE (CASE
+                 WHEN regexp_matches(clock, '^\d\d?:\d\d') AND NOT contains(time, ':') THEN time || ' ' || clock
+                 WHEN regexp_matches(clock, '^\d{{9}}|\d[ T]\d\d?:\d\d') THEN clock ELSE time END AS time)
+             FROM {rows.table}"""
+    )
+
+
+def note_days(rows: Rows) -> None:
+    """Keep the days of all rows, because one that is left out may still show whether the day or the month is first."""
+    rows.db.execute(
+        f"""CREATE TABLE all_days AS SELECT DISTINCT {_DAY} AS day FROM {rows.table}
+            WHERE regexp_matches(time, '^\\D*\\d\\d?\\D') LIMIT {_MAX_DAYS}"""
+    )
+
+
+def format_fits(rows: Rows, time_format: str | None) -> bool:
+    """Whether another file's format suits these times. Numbers that say their own unit need none."""
+    if time_format in _UNITS:
+        return bool(
+            rows.first(f"SELECT 1 FROM {_numbered(rows)} WHERE number IS NOT NULL AND {_BY_SIZE} IS NULL LIMIT 1")
+        )
+    if time_format and "%" in time_format:
+        with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException):  # `read_times` reports these
+            return bool(
+                rows.first(f"SELECT 1 FROM {rows.table} WHERE try_strptime(time, ?) IS NOT NULL LIMIT 1", time_format)
+            )
+    return True
+
+
 def runs_newest_first(rows: Rows) -> bool:
     """Whether time falls at nine steps in ten, down the whole file or down each user's run of rows."""
     falls, steps, own_falls, own_steps = rows.first(
@@ -106,7 +139,13 @@ def _read_dates(rows: Rows, order: str | None) -> dict[str, str]:
                 WHERE number IS NULL AND time IS NOT NULL GROUP BY day ORDER BY first LIMIT {_MAX_DAYS}"""
         ).fetchall()
     )
-    (name, dates), *rivals = readings(first_lines, order).items()
+    found = readings(first_lines, order)
+    if len(found) > 1 and "time" in rows.account.columns:
+        others = [day for (day,) in rows.db.execute("FROM all_days").fetchall()]
+        settled = readings([*first_lines, *others], order)
+        if len(settled) == 1 and first_lines.keys() <= next(iter(settled.values())).keys():
+            found = settled
+    (name, dates), *rivals = found.items()
     if rivals:
         rival, other = rivals[0]
         day = next(day for day in first_lines if dates.get(day) != other.get(day))
