@@ -12,3 +12,6 @@ item_inter_num_interval: "[5,inf)"
 # Columns of the .item file.
 category_column: categories
 title_column: title
+
+# The published protocol predicts single events, whatever their times.
+baskets: False

@@ -3,3 +3,6 @@
 # Columns of the .item file.
 category_column: class
 title_column: movie_title
+
+# The published protocol predicts single events, whatever their times.
+baskets: False

@@ -9,3 +9,6 @@ source:
 # Columns of the .item file.
 category_column: categories
 title_column: title
+
+# The published protocol predicts single events, whatever their times.
+baskets: False

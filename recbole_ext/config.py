@@ -16,7 +16,7 @@ from recbole.utils import ModelType
 from recbole_ext.data.inputs import inputs_of
 from recbole_ext.errors import UserError
 from recbole_ext.metrics.registry import find_metric
-from recbole_ext.models.stock import adapter_class, is_users_own
+from recbole_ext.models.stock import adapter_class
 from recbole_ext.nn.processes import rank
 from recbole_ext.settings.model_entries import ModelEntry
 from recbole_ext.settings.resolve import Settings
@@ -88,8 +88,8 @@ class ExtConfig(Config):
                 raise UserError(f"{self.model} reads histories in order, so it needs eval_args order=TO.")
         elif self.inputs.of_events:
             raise UserError(f"{self.model} is given no histories, so its `inputs` cannot name columns of events.")
-        if self["MODEL_TYPE"] == ModelType.TRADITIONAL:  # RecBole's own are fitted when they are built
-            self["epochs"] = int(is_users_own(self.model_class, "calculate_loss"))
+        if self["MODEL_TYPE"] == ModelType.TRADITIONAL or not self.adapter_class.trains(self):
+            self["epochs"] = int(self.adapter_class.trains(self))
         sampling, needed = self["train_neg_sample_args"] or {}, self.adapter_class.needs_negatives(self)
         off = {sampling.get("distribution", "uniform"), sampling.get("sample_num", 1)} & {None, "none"}
         if needed is False or off or self["train_neg_sample_args"] is None:
@@ -114,7 +114,7 @@ def load_class(entry: ModelEntry) -> Any:
         model_class = entry.code.value if entry.code else getattr(importlib.import_module(entry.module), entry.name)
     except ImportError as error:
         raise UserError(f"{entry.name} cannot be imported: {error}.") from error
-    if entry.packed:
+    if entry.ours:
         return model_class
     from recbole_ext.models.repairs import repaired  # it imports all of RecBole's models, which takes a second
 

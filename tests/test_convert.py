@@ -239,7 +239,7 @@ def test_the_item_file_lists_exactly_the_items_of_the_interactions(tmp_path):
     assert (summary.interactions, summary.categories) == (2, 2)
     assert "No category for 1 item" in str(summary)
     config = yaml.safe_load((summary.folder / "shop.yaml").read_text())
-    assert config == {"category_column": "categories", "title_column": "title", "baskets": False, "baselines": True}
+    assert config == {"category_column": "categories", "title_column": "title", "has_baskets": False, "baselines": True}
 
 
 def test_commas_part_categories_only_when_told(tmp_path):

@@ -45,7 +45,7 @@ def test_the_lines_of_an_order_share_its_earliest_time(tmp_path):
     ]
     assert (summary.folder / "shop.inter").read_text().splitlines()[0].endswith("timestamp:float\tbasket_id:token")
     assert "Found 4 baskets, one for each user and order_id" in str(summary)
-    assert config(summary) == {"category_column": None, "title_column": None, "baskets": True, "baselines": True}
+    assert config(summary) == {"category_column": None, "title_column": None, "has_baskets": True, "baselines": True}
     assert inter(run(tmp_path, text, order_column="none"))[:2] == [("a", "y", MARCH), ("a", "x", MARCH + 60)]
 
 
@@ -161,7 +161,7 @@ def test_a_list_with_no_time_or_order_is_a_sequence(tmp_path):
     text = '{"session_id": "s", "item_id": ["b", "a", 7]}\n{"session_id": "t", "item_id": ["a"]}\n'
     summary = run(tmp_path, text, "sessions.jsonl")
     assert inter(summary) == [("s", "b", 1), ("s", "a", 2), ("s", "7", 3), ("t", "a", 4)]
-    assert config(summary)["baskets"] is False
+    assert config(summary)["has_baskets"] is False
 
 
 def test_each_row_with_a_list_and_a_time_is_a_basket(tmp_path):
@@ -181,12 +181,17 @@ def test_an_orders_lines_may_be_objects(tmp_path):
     assert inter(run(tmp_path, json.dumps(order), "orders.jsonl")) == [("a", "x", MARCH, "5")]
 
 
-@pytest.mark.parametrize(("singles", "expected"), [(38, True), (39, False)])
-def test_one_event_in_twenty_makes_a_dataset_of_baskets(tmp_path, singles, expected):
-    text = "user,item,time\na,x,0\na,y,0\n" + "".join(f"b,x,{n // 2}\n" for n in range(singles))
+@pytest.mark.parametrize(
+    ("column", "singles", "expected"),
+    [("order", 38, True), ("order", 39, False), ("note", 4, True), ("note", 5, False)],
+)
+def test_a_dataset_has_baskets_from_one_event_in_twenty_or_without_orders_one_in_three(
+    tmp_path, column, singles, expected
+):
+    text = f"user,item,time,{column}\na,x,0,0\na,y,0,0\n" + "".join(f"b,x,{n // 2},{n // 2}\n" for n in range(singles))
     summary = run(tmp_path, text)
-    assert config(summary)["baskets"] is expected
-    assert inter(summary)[0] == ("a", "x", 0)
+    assert config(summary)["has_baskets"] is expected
+    assert inter(summary)[0][:3] == ("a", "x", 0)
 
 
 def test_the_config_remembers_how_the_file_was_read(tmp_path):

@@ -40,7 +40,7 @@ def test_times_are_exact_and_ties_keep_the_order_of_the_file(load):
 
 @pytest.mark.parametrize(("keep", "expected"), [("first", "zyxw"), ("last", "zxyw")])
 def test_removing_duplicates_keeps_ties_in_order(load, keep, expected):
-    assert history(load(rows_of("zyxyw", [5] * 5), rm_dup_inter=keep)) == list(expected)
+    assert history(load(rows_of("zyxyw", [5] * 5), rm_dup_inter=keep, baskets=False)) == list(expected)
 
 
 def test_ids_are_text(load):

@@ -28,7 +28,9 @@ WEIGHTS = sp.csr_array([[0, 0, 0, 0], [1, 0, 0, 0], [0.5, 0.5, 0, 0], [0, 0, 1, 
 def test_category_metrics_on_lists_worked_by_hand():
     def lists(counting="split"):
         items, catalogue = np.array([[1, 2, 3], [1, 4, 0], [4, 0, 0]]), SimpleNamespace(category_weights=WEIGHTS)
-        return Lists(3, np.zeros(3), items=items, catalogue=catalogue, config={"category_counting": counting})
+        return Lists(
+            3, np.zeros(3), np.ones(3), items=items, catalogue=catalogue, config={"category_counting": counting}
+        )
 
     assert CategoryEntropy(lists()) == pytest.approx([entropy([1.5, 0.5, 1]), 0, 0])
     assert CategoryCoverage(lists()).tolist() == [3 / 4, 1 / 4, 0]

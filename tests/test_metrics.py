@@ -21,7 +21,7 @@ from recbole_ext.metrics.registry import find_metric
 @pytest.mark.parametrize("name", ["Hit", "Recall", "Precision", "MRR", "MAP", "NDCG"])
 @given(ranks=st.lists(st.integers(0, 30), min_size=1), k=st.integers(1, 25))
 def test_our_accuracy_equals_recboles_for_each_case(name, ranks, k):
-    lists = Lists(k, np.array(ranks), config=SimpleNamespace(final_config_dict={}))
+    lists = Lists(k, np.array(ranks), np.ones(len(ranks), int), config=SimpleNamespace(final_config_dict={}))
     ours, theirs = (
         lists.measure([each], [k]) for each in (find_metric(name), from_recbole(getattr(recbole_metrics, name)))
     )

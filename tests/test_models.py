@@ -14,7 +14,7 @@ from recbole_ext.settings.model_entries import known_models
 from recbole_ext.training import stages
 from recbole_ext.training.loop import Training
 
-OURS = [name for name, entry in known_models().items() if entry.origin == "ours"]
+OURS = [name for name, entry in known_models().items() if entry.origin == "ours" and entry.packed]
 VARIANTS = [(name, {}) for name in OURS] + [
     ("FastSASRec", {"recency_bias": True}),
     ("DDSRec", {"trend_encoder": "convolution", "proxy_items": 2}),

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SMALL, build, walks, write_dataset
 
-from recbole_ext.data.batches import PackedLoader, overlapping_windows, prefix_windows
+from recbole_ext.data.batches import PackedLoader
 from recbole_ext.data.events import TRAIN
+from recbole_ext.data.windows import overlapping_windows, prefix_windows
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.packing import pack
 

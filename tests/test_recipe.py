@@ -62,7 +62,9 @@ def test_a_refit_takes_the_same_rates_and_dsframeplus_trains_only_once(toy, rate
     run = train("DSFramePlus", **settings, refit=True)
     assert rates[:4] == rates[4:] == pytest.approx([0.006, 0.006, 0.0045, 0.0015])
     n_targets = sum(len(history) - 3 for history in walks())
-    assert [each["targets"] for each in epochs] == [n_targets - 200] * 2 + [n_targets] * 2 + [n_targets + 400] * 4
+    assert [each["targets"] for each in epochs] == [n_targets - 200] * 2 + [n_targets] * 2 + [n_targets + 200] * 2 + [
+        n_targets + 400
+    ] * 2
     assert "Fit the re-scorer" in (run.path / "train.log").read_text()
 
 

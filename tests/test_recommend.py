@@ -18,7 +18,7 @@ from recbole_ext.cli import main
 from recbole_ext.conversion.requests import read_histories, read_item_ids
 from recbole_ext.settings.model_entries import known_models
 
-OURS = [name for name, entry in known_models().items() if entry.origin == "ours"]
+OURS = [name for name, entry in known_models().items() if entry.origin == "ours" and entry.packed]
 WALKS = walks(40, 30)  # some users have the same history, and must get the same route
 HISTORIES = {f"u{user:03}": [f"i{item:03}" for item in walk] for user, walk in enumerate(WALKS)}
 ITEMS = [f"i{item:03}" for item in range(30)]

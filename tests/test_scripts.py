@@ -19,7 +19,7 @@ from recbole_ext.data.events import TRAIN, VALID
 from recbole_ext.settings.model_entries import find_model, known_models
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-OURS = [name for name, entry in known_models().items() if entry.origin == "ours"]
+OURS = [name for name, entry in known_models().items() if entry.origin == "ours" and entry.packed]
 QUICK = SMALL | {"learning_rate": 0.01, "hidden_dropout_prob": 0.1, "train_batch_size": 128, "rescorer_epochs": 1}
 QUICK |= {"load_col": {"inter": ["user_id", "item_id", "timestamp"]}, "valid_metric": "Hit@10", "epochs": 3}
 

@@ -88,7 +88,7 @@ def test_tie_order(tmp_path):
     (tmp_path / "ties" / "ties.inter").write_text(HEADER + "".join(lines))
 
     def items(**settings):
-        dataset = build("Pop", dataset="ties", data_path=tmp_path, **settings).dataset
+        dataset = build("Pop", dataset="ties", data_path=tmp_path, baskets=False, **settings).dataset
         assert dataset.events.tied_share(TEST) == 1
         return dataset.events.items.reshape(30, 8)
 

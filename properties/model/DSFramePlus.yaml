@@ -15,7 +15,7 @@ transition_neighbours: 256    # most entries of the transition table for each it
 rescorer_size: 32             # hidden units of the re-scorer and the selector
 rescorer_epochs: 6            # passes over the held-out cases
 fit_slow_on: training         # or validation, which is not comparable with published results
-holdout_share: 0.1            # latest share of each user's training targets (at least one) that they are fitted on
+holdout_share: auto           # latest share of each user's training cases that they are fitted on; auto: 0.1, or 0.25 of baskets
 
 # Routing at inference
 routing: learned              # learned, fast, slow, random, or oracle (evaluation only)

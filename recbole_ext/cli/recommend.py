@@ -20,7 +20,8 @@ MACHINE, SERVING = keys_for(Role.MACHINE), keys_for(Role.SERVING)
 WHOM = ("items", "user", "all_users", "histories")
 # The options of `convert` that say how the files are written.
 READING = {"user_column", "item_column", "time_column", "time_format", "columns", "row_order", "separator", "encoding"}
-READING |= {"literal_quotes", "skip_bad_rows", "history_column"}
+READING |= {"literal_quotes", "skip_bad_rows", "history_column", "order_column", "quantity_column", "item_separator"}
+READING |= {"keep_returns", "sheet", "where"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     refuse_other_keys(options, MACHINE | SERVING | READING | {"k", "output", "allow", "exclude"}, "recommend")
     if args.output and Path(args.output).suffix.lower() != ".csv":
         raise UserError(f"--output={args.output} should name a .csv file.")
-    from recbole_ext.conversion.requests import read_histories, read_item_ids
+    from recbole_ext.conversion.requests import read_item_ids
     from recbole_ext.serving.recommender import COLUMNS, Recommender
 
     serving = {key: value for key, value in options.items() if key in SERVING}
@@ -57,9 +58,7 @@ def run(args: argparse.Namespace) -> None:
             cells = next(csv.reader([args.items], skipinitialspace=True), [])
             requests = {"": [item.strip() for item in cells if item.strip()]}
         elif args.histories is not None:
-            requests = read_histories(
-                Path(args.histories).expanduser(), recommender.inputs.of_events, **recommender.file_options | reading
-            )
+            requests = recommender.read_histories(Path(args.histories).expanduser(), **reading)
         if args.output:
             recommender.export(args.output, requests, args.k, **serving)
             print(args.output)

@@ -76,7 +76,6 @@ def _measure(run: Run) -> dict[Cell, tuple[float, np.ndarray | None]]:
     metrics = run.metrics
     ranks = dict.fromkeys(("rank", "rank_unmasked"), ("",))
     cases = pd.read_csv(run.path / USERS, dtype={"user_id": str}, keep_default_na=False, na_values=ranks)
-    users = pd.factorize(cases["user_id"])[0]
     groups = {"all": (np.ones(len(cases), dtype=bool), metrics["test"])} | {
         f"{view}/{kind}": ((cases[f"{view}_group"] == kind).to_numpy(), recorded)
         for view, kinds in metrics["groups"].items()
@@ -86,23 +85,22 @@ def _measure(run: Run) -> dict[Cell, tuple[float, np.ndarray | None]]:
     cells: dict[Cell, tuple[float, np.ndarray | None]] = {}
     for masked in dict.fromkeys((metrics["protocol"]["mask_seen"], False)):
         served = masked == metrics["protocol"]["mask_seen"]
-        per_case = {metric: _per_case(cases, metric, served) for metric in metrics["test"]}
         for group, (members, recorded) in groups.items():
             if not served:
                 recorded = metrics["test_unmasked"] if group == "all" else {}
-            counts = np.bincount(users[members])
-            for metric, values in per_case.items():
-                if values is not None:
-                    by_user = np.bincount(users[members], values[members])[counts > 0] / counts[counts > 0]
-                    cells[masked, group, metric] = recorded.get(metric, float(values[members].mean())), by_user
-                elif metric in recorded:
-                    cells[masked, group, metric] = recorded[metric], None
+            targets = cases[members]  # a case of a basket has a row for each
+            firsts, n_targets = np.unique(targets["case_id"], return_index=True, return_counts=True)[1:]
+            users = pd.factorize(targets["user_id"].iloc[firsts])[0]
+            ranks = targets["rank" if served else "rank_unmasked"].fillna(0).to_numpy(int)
+            for metric in metrics["test"]:
+                name, _, k = metric.partition("@")
+                if (known := registry().get(name)) and known.ranks_only:
+                    values = Lists(int(k), ranks, n_targets).measure([known], [int(k)])[metric]
+                elif served and metric in targets:
+                    values = targets[metric].to_numpy(float)[firsts]
+                else:
+                    cells |= {(masked, group, metric): (recorded[metric], None)} if metric in recorded else {}
+                    continue
+                by_user = np.bincount(users, values) / np.bincount(users)
+                cells[masked, group, metric] = recorded.get(metric, float(values.mean())), by_user
     return cells
-
-
-def _per_case(cases: pd.DataFrame, metric: str, served: bool) -> np.ndarray | None:
-    name, _, k = metric.partition("@")
-    if (known := registry().get(name)) and known.ranks_only:
-        ranks = cases["rank" if served else "rank_unmasked"].fillna(0).to_numpy(int)
-        return Lists(int(k), ranks).measure([known], [int(k)])[metric]
-    return cases[metric].to_numpy(float) if served and metric in cases else None

@@ -11,7 +11,7 @@ from recbole_ext.conversion.event_columns import event_columns
 from recbole_ext.conversion.events import read_events
 from recbole_ext.conversion.items import describe_items, describing_columns, read_listing
 from recbole_ext.conversion.options import ConvertOptions, parse_options
-from recbole_ext.conversion.orders import MIN_SHARED, count_baskets
+from recbole_ext.conversion.orders import count_baskets
 from recbole_ext.conversion.output import dataset_files, publish, scratch_folder, write_dataset
 from recbole_ext.conversion.publishers import find_publisher
 from recbole_ext.conversion.remembered import to_remember
@@ -60,7 +60,7 @@ def convert(file: TableSource, *, name: str, data_path: str | Path, **options: A
             notes += [] if settings.item_separator else review_cells(rows)
             if not (descriptions and descriptions.titles) and not is_off(settings.title_column):
                 notes.append("There are no titles. To add them, give --title_column=NAME or an --items_file.")
-            config = {"baskets": baskets.shared >= MIN_SHARED, "baselines": True}
+            config = {"has_baskets": baskets.many, "baselines": True}
             if read_as := to_remember(settings):
                 config["read_as"] = read_as
         summary = Summary(

@@ -11,7 +11,7 @@ from recbole_ext.errors import UserError, did_you_mean
 
 
 @dataclass(frozen=True)
-class Role:
+class ColumnKind:
     """Something that a column can hold, the option that names the column, and its usual names, best first."""
 
     noun: str
@@ -31,17 +31,17 @@ _TIMES = tuple(noun + ending for ending in ("timestamp", "datetime", "time", "da
 _LAST_USERS = ("householdkey", "householdid", "shopperid", "custid", "customerkey", "customeruser", "customeruserid")
 _EMAILS = ("customeremail", "email", "emailaddress", "billingemail", "emailbilling", "buyeremail")
 # Where there is a customer_unique_id, as in Olist's tables, customer_id is new for each order.
-USER = Role(
+USER = ColumnKind(
     "user", "user_column", ("customeruniqueid", *_USERS, "uid", "username", "sessionid", *_LAST_USERS, *_EMAILS)
 )
 _LAST_ITEMS = ("iid", "lineitemsku", "productsku", "itemsku", "variantsku", "skuid", "upc", "ean", "gtin", "barcode")
-ITEM = Role(
+ITEM = ColumnKind(
     "item", "item_column", (*_ITEMS[:11], "parentasin", "asin", "sku", "stockcode", "isbn", *_ITEMS[11:], *_LAST_ITEMS)
 )
 _LISTS = ("history", "items", "itemids", "itemidlist", "itemlist", "sequence", "products", "productids", "productlist")
-HISTORY = Role("history", "history_column", (*_LISTS, "skus", "lineitems", "orderitems", "basket", "cart"))
+HISTORY = ColumnKind("history", "history_column", (*_LISTS, "skus", "lineitems", "orderitems", "basket", "cart"))
 _LAST_TIMES = ("orderpurchasetimestamp", "ordercreatedat", "orderedat", "placedat", "datecreated", "receiptdate")
-TIME = Role(
+TIME = ColumnKind(
     "time",
     "time_column",
     (
@@ -61,9 +61,11 @@ TIME = Role(
 _ORDERS = ("order", "invoice", "basket", "receipt", "transaction")
 _NUMBERS = ("number", "no", "nr", "num")
 _CODES = ("id", "code", "ref", "reference", "key", "name")
-ORDER = Role("order", "order_column", tuple(noun + end for noun in _ORDERS for end in ("id", *_NUMBERS, *_CODES, "")))
+ORDER = ColumnKind(
+    "order", "order_column", tuple(noun + end for noun in _ORDERS for end in ("id", *_NUMBERS, *_CODES, ""))
+)
 # With no times, order_number is the likelier to count upwards.
-NUMBERED_ORDER = Role(
+NUMBERED_ORDER = ColumnKind(
     "order", "order_column", tuple(noun + end for noun in _ORDERS for end in (*_NUMBERS, *_CODES, ""))
 )
 _QUANTITY_FORMS = (
@@ -78,13 +80,13 @@ _QUANTITY_FORMS = (
     "net{}",
     "{}refund",
 )
-QUANTITY = Role(
+QUANTITY = ColumnKind(
     "quantity",
     "quantity_column",
     (*(form.format(word) for form in _QUANTITY_FORMS for word in ("quantity", "qty")), "units"),
 )
-RATING = Role("rating", "rating_column", ("rating", "overall", "stars", "score"))
-CATEGORY = Role(
+RATING = ColumnKind("rating", "rating_column", ("rating", "overall", "stars", "score"))
+CATEGORY = ColumnKind(
     "category",
     "category_column",
     (
@@ -101,12 +103,12 @@ CATEGORY = Role(
 )
 _TITLES = ("title", "movietitle", "producttitle", "itemtitle", "productname", "itemname", "lineitemname")
 _DESCRIPTIONS = ("productdescription", "itemdescription", "description")
-TITLE = Role("title", "title_column", (*_TITLES, *_DESCRIPTIONS))
+TITLE = ColumnKind("title", "title_column", (*_TITLES, *_DESCRIPTIONS))
 
 # In a file of items, plainer names are safe too.
-LISTED_ITEM = Role("item", "items_id_column", (*ITEM.names, "id"))
-LISTED_CATEGORY = Role("category", "category_column", (*CATEGORY.names, "tags", "class", "feat"))
-LISTED_TITLE = Role("title", "title_column", (*_TITLES, "name", *_DESCRIPTIONS))
+LISTED_ITEM = ColumnKind("item", "items_id_column", (*ITEM.names, "id"))
+LISTED_CATEGORY = ColumnKind("category", "category_column", (*CATEGORY.names, "tags", "class", "feat"))
+LISTED_TITLE = ColumnKind("title", "title_column", (*_TITLES, "name", *_DESCRIPTIONS))
 
 _TIME_WORD = re.compile(r"(?i:(?<![a-z])(date|time|timestamp|datetime)(?![a-z]))|[a-z](Date|Time|At)\b|[_ ](?i:at)$")
 
@@ -117,7 +119,7 @@ def name_key(name: str) -> str:
     return re.sub(r"[\W_]", "", plain.casefold()) or plain
 
 
-def known_keys(roles: Iterable[Role], given: Iterable[str | None]) -> set[str]:
+def known_keys(roles: Iterable[ColumnKind], given: Iterable[str | None]) -> set[str]:
     """The names that mark a row as the header."""
     return {name for role in roles for name in role.names} | {name_key(name) for name in given if name}
 
@@ -148,14 +150,14 @@ class Header:
         """This header with some columns unnamed, so that they are not found again."""
         return Header(self.file, ["" if at in taken else name for at, name in enumerate(self.names)])
 
-    def find(self, role: Role, given: str | None) -> int | None:
+    def find(self, role: ColumnKind, given: str | None) -> int | None:
         """The column that an option names or, without one, that has a usual name."""
         if is_off(given):
             return None
         positions = (self.named(name) for name in ([given] if given else role.names))
         return next((position for position in positions if position is not None), None)
 
-    def require(self, role: Role, given: str | None) -> int:
+    def require(self, role: ColumnKind, given: str | None) -> int:
         """As `find`, but the column must be there."""
         position = self.find(role, given)
         if position is not None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from recbole_ext.conversion import orders
-from recbole_ext.conversion.columns import HISTORY, ORDER, QUANTITY, TIME, Role, is_off, name_key
+from recbole_ext.conversion.columns import HISTORY, ORDER, QUANTITY, TIME, ColumnKind, is_off, name_key
 from recbole_ext.conversion.event_columns import require_one_item_column
 from recbole_ext.conversion.filters import Condition, drop_duplicates, find_conditions, keep_core
 from recbole_ext.conversion.lists import has_lists, keep_longest_history, require_lists, unfold_lists
@@ -29,7 +29,7 @@ _UNLISTED = ("rival", "field")
 class Request:
     """What sets a file of histories apart from a file to train on. Its users stay, even with no event left."""
 
-    fields: dict[str, Role] = field(default_factory=dict)
+    fields: dict[str, ColumnKind] = field(default_factory=dict)
     """Further columns, which the objects in a list may hold too."""
     listed: bool = False
     """The item column holds lists, whatever its name."""

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from recbole_ext.conversion.account import counted
-from recbole_ext.conversion.columns import LISTED_ITEM, Role, name_key
+from recbole_ext.conversion.columns import LISTED_ITEM, ColumnKind, name_key
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.conversion.text import guess_separator, split_cells
 from recbole_ext.errors import UserError
@@ -60,7 +60,7 @@ def keep_longest_history(rows: Rows) -> None:
     rows.account.notes.append(f"The histories hold {counted(count, 'event')}, one row each from here on.")
 
 
-def unfold_lists(rows: Rows, roles: Mapping[str, Role], separator: str | None, parted: bool) -> None:
+def unfold_lists(rows: Rows, roles: Mapping[str, ColumnKind], separator: str | None, parted: bool) -> None:
     """Give each entry of the lists in `item_id` a row, with its place in the list as `step`.
 
     A cell is a list in brackets. If `parted`, it may also be ids parted by `separator`, or by the first of | ; , that
@@ -104,7 +104,7 @@ def _as_python_list(cell: str) -> str:
     return "[" + cell[1:-1].replace("' '", "', '") + "]" if cell[:2] + cell[-1] in ("[']", "(')") else cell
 
 
-def _cells_of(entry: Any, roles: Mapping[str, Role], rows: Rows, line: int) -> dict[str, str | None]:
+def _cells_of(entry: Any, roles: Mapping[str, ColumnKind], rows: Rows, line: int) -> dict[str, str | None]:
     if not isinstance(entry, dict | list | tuple):
         return {"item_id": str(entry)}
     values = {name_key(str(key)): value for key, value in entry.items()} if isinstance(entry, dict) else {}

@@ -8,8 +8,9 @@ from recbole_ext.conversion.account import counted
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.errors import UserError
 
-MIN_SHARED = 0.05
-"""A dataset is one of baskets when this share of its events have another item in their basket."""
+MIN_SHARED, MIN_TIED = 0.05, 1 / 3
+"""A dataset has baskets when this share of its events have another item in theirs. Where only equal times tell of
+baskets it takes more, because some events of any log coincide."""
 SECONDS_TEXT = (
     "CASE WHEN seconds = floor(seconds) AND abs(seconds) < 1e18 THEN seconds::BIGINT::VARCHAR ELSE seconds::VARCHAR END"
 )
@@ -24,6 +25,7 @@ class Baskets(NamedTuple):
 
     number: int
     shared: float
+    many: bool
 
 
 def has_orders(rows: Rows) -> bool:
@@ -107,4 +109,4 @@ def count_baskets(rows: Rows) -> Baskets:
             FROM (SELECT count(*) AS size, min(item_id) != max(item_id) AS mixed
                   FROM {rows.table} GROUP BY user_id, basket, seconds)"""
     )
-    return Baskets(number, shared)
+    return Baskets(number, shared, shared >= (MIN_SHARED if has_orders(rows) else MIN_TIED))

@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 import pandas as pd
 
-from recbole_ext.conversion.columns import HISTORY, LISTED_ITEM, USER, Role, is_off, name_key
+from recbole_ext.conversion.columns import HISTORY, LISTED_ITEM, USER, ColumnKind, is_off, name_key
 from recbole_ext.conversion.event_columns import event_columns
 from recbole_ext.conversion.events import Events, Request, read_events
 from recbole_ext.conversion.options import parse_options
@@ -57,7 +57,7 @@ def read_histories(
         if "item_column" not in usual and is_off(usual.get("item_separator")):
             del usual["item_separator"]  # the training file's cells say nothing about a column of histories
         request = Request(
-            fields={key: Role(name, "", (name_key(name),)) for key, name in others.items()},
+            fields={key: ColumnKind(name, "", (name_key(name),)) for key, name in others.items()},
             listed=bool(history_column),
             one_row_each=one_row_each and "item_column" not in usual,
             time_format=usual.pop("time_format", None),

@@ -6,7 +6,7 @@ import math
 from datetime import datetime, timedelta
 
 from recbole_ext.conversion.account import counted
-from recbole_ext.conversion.orders import MIN_SHARED, Baskets, has_orders
+from recbole_ext.conversion.orders import Baskets, has_orders
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.conversion.text import guess_separator
 
@@ -62,7 +62,7 @@ def review_baskets(rows: Rows, baskets: Baskets) -> str:
         source = "each user and time"
     else:
         return "There are no baskets: no order column, and no user has two items at one time."
-    outcome = "whole baskets" if baskets.shared >= MIN_SHARED else "single items"
+    outcome = "whole baskets" if baskets.many else "single items"
     return f"Found {counted(baskets.number, 'basket')}, one for {source}; {share}, so training predicts {outcome}."
 
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from recbole.data.dataloader import TrainDataLoader, UserDataLoader
 from recbole.data.interaction import Interaction
 from recbole.sampler import RepeatableSampler, Sampler
 
 from recbole_ext.data.dataset import EventDataset
+from recbole_ext.data.windows import training_windows
 from recbole_ext.errors import UserError
-from recbole_ext.nn.histories import count_within
 from recbole_ext.nn.packing import Feed, Packed, pack
 from recbole_ext.nn.processes import rank, world_size
 
@@ -54,61 +55,23 @@ class RecBoleLoader:
         return iter(self.batches)
 
 
-@dataclass(frozen=True)
-class Windows:
-    """Window i has the inputs `begins[i]:ends[i]`; the last `queries[i]` of them each predict the event after."""
-
-    begins: np.ndarray
-    ends: np.ndarray
-    queries: np.ndarray
-
-
-def overlapping_windows(spans: tuple[np.ndarray, ...], width: int, overlap: float, rng: np.random.Generator) -> Windows:
-    """Cover every target once. In a history longer than `width`, each later window begins with context only."""
-    starts, firsts, stops = spans
-    stride = max(1, round(width * (1 - overlap)))
-    first_end = np.where(stops - 1 - starts > width, starts + width - rng.integers(stride, size=len(starts)), stops - 1)
-    first_end = np.maximum(first_end, firsts)
-    counts = 1 + -((first_end - (stops - 1)) // stride)
-    sequence, step = np.repeat(np.arange(len(starts)), counts), count_within(counts)
-    ends = np.minimum(first_end[sequence] + step * stride, stops[sequence] - 1)
-    covered = np.where(step == 0, firsts[sequence] - 1, first_end[sequence] + (step - 1) * stride)
-    return Windows(np.maximum(starts[sequence], ends - width), ends, ends - covered)
-
-
-def prefix_windows(
-    spans: tuple[np.ndarray, ...], width: int, passes: float | None, rng: np.random.Generator
-) -> Windows:
-    """One window for each target, or for a sample of them in which an event is read about `passes` times."""
-    starts, firsts, stops = spans
-    sequence = np.repeat(np.arange(len(starts)), stops - firsts)
-    ends = firsts[sequence] + count_within(stops - firsts)
-    begins = np.maximum(starts[sequence], ends - width)
-    if passes is not None:
-        mean_length = np.bincount(sequence, ends - begins) / (stops - firsts)
-        drawn = rng.random(len(ends)) * mean_length[sequence] < passes
-        drawn[rng.integers(len(ends))] = True  # no epoch is empty
-        begins, ends = begins[drawn], ends[drawn]
-    return Windows(begins, ends, np.ones_like(ends))
-
-
 class PackedLoader:
     """Batches of about `train_batch_size` targets, from windows in random order. Each process takes a share of each."""
 
     def __init__(self, config: Any, train: EventDataset, feed: Feed, overlap: float) -> None:
         self.config, self.dataset, self.feed, self.overlap = config, train, feed, overlap
-        self.spans = train.events.training_spans()
-        self.every = train.events.histories(self.spans[2][:1], config["device"])  # its columns stay on the device
-        self.items = self.every.items
+        self.every = train.events.histories(np.ones(1, dtype=np.int64), config["device"])  # it stays on the device
         self.sampler = negative_sampler(config, train)
         self.set_epoch(0)
 
     def set_epoch(self, epoch: int) -> None:
         rng, width = np.random.default_rng([self.config["seed"], epoch]), self.dataset.max_item_list_len
-        if self.feed.shares_prefixes:
-            self.windows = windows = overlapping_windows(self.spans, width, self.overlap, rng)
-        else:
-            self.windows = windows = prefix_windows(self.spans, width, self.feed.passes, rng)
+        events, self.shuffled = self.dataset.events, self.every
+        if events.heads is not None:  # no order within a basket means anything
+            moved = torch.from_numpy(np.argsort(events.heads + rng.random(len(events)))).to(self.every.items.device)
+            columns = {name: column[moved] for name, column in self.every.columns.items()}
+            self.shuffled = replace(self.every, items=self.every.items[moved], columns=columns)
+        self.windows = windows = training_windows(events, width, self.overlap, self.feed, rng)
         order = rng.permutation(len(windows.ends)) if self.config["shuffle"] else np.arange(len(windows.ends))
         supervised = np.cumsum((windows.queries + self.feed.cloze * (windows.ends - windows.begins))[order])
         self.n_targets = round(supervised[-1])
@@ -132,15 +95,13 @@ class PackedLoader:
             yield self._pack(batch[rank() :: world_size()])
 
     def _pack(self, chosen: np.ndarray) -> Packed:
-        windows, events = self.windows, self.dataset.events
-        ends, queries = windows.ends[chosen], windows.queries[chosen]
-        batch = pack(
-            replace(self.every, begins=windows.begins[chosen], ends=ends, users=None), queries, self.feed.appended
-        )
-        batch.targets = self.items[batch.origins[batch.slots - self.feed.appended] + 1]
+        windows, events, items = self.windows, self.dataset.events, self.shuffled.items
+        ends, queries, targets = windows.ends[chosen], windows.queries[chosen], windows.targets(chosen)
+        sequences = replace(self.shuffled, begins=windows.begins[chosen], ends=ends, users=None)
+        batch = pack(sequences, queries, self.feed.appended, np.repeat(ends, queries) - events.history_ends(targets))
+        batch.targets = items[torch.from_numpy(targets).to(items.device, non_blocking=True)]
         if self.sampler is not None:
-            targets = np.repeat(ends - queries + 1, queries) + count_within(queries)
             count = self.config["train_neg_sample_args"]["sample_num"]
-            negatives = self.sampler.sample_by_user_ids(events.users[targets], events.items[targets], count)
-            batch.negatives = negatives.view(count, -1).to(self.items.device, non_blocking=True)
+            negatives = self.sampler.sample_by_user_ids(events.users[targets], batch.targets.cpu().numpy(), count)
+            batch.negatives = negatives.view(count, -1).to(items.device, non_blocking=True)
         return batch

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import glob
 import hashlib
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
+from recbole_ext.data.baskets import MOSTLY_TIED, in_baskets, order_times
 from recbole_ext.data.catalogue import Catalogue, read_catalogue
 from recbole_ext.data.events import CONTEXT, TEST, TRAIN, VALID, Events
 from recbole_ext.data.inputs import basket_keys, basket_numbers, column_type, in_seconds, units_in_a_second
@@ -48,11 +49,13 @@ class EventDataset(LoadedDataset):
         if self.benchmark_filename_list and history_field in self.columns:
             self._unfold_lists(history_field)
         else:
-            self._order_and_split()
+            self._arrange()
+        config.settle({"baskets": self.events.heads is not None})
         del self.exact
         if not len(self.events.targets(TRAIN)):
             raise UserError(
-                "No user has two training events, so there is nothing to learn. Check the split, and USER_ID_FIELD."
+                f"No user has two training {'orders' if self.has_baskets else 'events'}, so there is nothing to learn. "
+                f"Check the split, and USER_ID_FIELD.{' --baskets=False predicts single events.' * self.has_baskets}"
             )
         starts, _, stops = self.events.training_spans()
         self.chosen = chosen_sizes(config.final_config_dict, stops - starts, self.item_num)
@@ -76,37 +79,63 @@ class EventDataset(LoadedDataset):
     def _file_phases(self) -> np.ndarray:
         return np.repeat(np.array([TRAIN, VALID, TEST], dtype=np.int8), self.file_size_list)
 
-    def _order_and_split(self) -> None:
+    def _arrange(self) -> None:
+        """Put the events in order and split them, singly or in baskets."""
         config, times = self.config, self.exact.get(self.time_field)
         users, items = (self.columns[field].numpy() for field in (self.uid_field, self.iid_field))
+        files = self._file_phases() if self.benchmark_filename_list else None
         in_time = config["eval_args"]["order"] == "TO"
-        keys = [self._file_phases()] if self.benchmark_filename_list else []
-        keys += [times] if in_time and times is not None else []
-        shuffled = not in_time or (config["tie_order"] == "shuffle" and times is not None)
-        order = event_order(users, items, keys, config["split_seed"] if shuffled else None)
+        if config["baskets"] is True and times is None:
+            raise UserError(f"baskets=True needs the time column '{self.time_field}', which orders the baskets.")
+        baskets = config["baskets"] is True or (
+            config["baskets"] == "auto" and config["has_baskets"] and times is not None
+        )
+        if not baskets:
+            keys = [each for each in (files, times if in_time else None) if each is not None]
+            shuffled = not in_time or (config["tie_order"] == "shuffle" and times is not None)
+            order = event_order(users, items, keys, config["split_seed"] if shuffled else None)
+            self.events = self._split(order, times, None)
+            mostly_tied = (self.events.tied_share(TEST) or 0) > MOSTLY_TIED
+            baskets = config["baskets"] == "auto" and mostly_tied and files is None
+        if baskets:
+            assert times is not None
+            times = order_times(users, self.exact.get(self.basket_field), times)
+            order, heads = in_baskets(users, items, times, files, None if in_time else config["split_seed"])
+            self.events = self._split(order, times, heads)
+            if not len(self.events.targets(TRAIN)):  # nobody has four orders, so the second of three must train
+                self.events = self._split(order, times, heads, kept=1)
         self.columns = {name: column[torch.from_numpy(order)] for name, column in self.columns.items()}
-        users, items = (self.columns[field].numpy() for field in (self.uid_field, self.iid_field))
-        times = None if times is None else times[order]
-        if self.benchmark_filename_list:
-            phases = keys[0][order]
-        else:
-            phases = split_events(users, times, config["eval_args"], self._calcu_split_ids, config["split_seed"])
-        starts = sequence_starts(users)
-        self.events = Events(users, items, starts, phases, times, self._declared(order, starts))
 
-    def _declared(self, order: np.ndarray, starts: np.ndarray) -> dict[str, np.ndarray]:
-        inputs, exact = self.config.inputs, {name: column[order] for name, column in self.exact.items()}
-        columns = {name: exact[name].astype(column_type(self, name)) for name in inputs.columns}
-        if inputs.times:
-            columns[TIME] = in_seconds(exact[self.time_field])
-        if inputs.baskets:
-            columns[BASKET] = basket_numbers(
-                basket_keys(exact.get(self.basket_field), exact.get(self.time_field)), starts
-            )
-        return columns
+    def _split(self, order: np.ndarray, times: np.ndarray | None, heads: np.ndarray | None, kept: int = 0) -> Events:
+        """A customer with two orders is tested on the second, though RecBole tests no user with two events."""
+        config, inputs = self.config, self.config.inputs
+        users, items = (self.columns[field].numpy()[order] for field in (self.uid_field, self.iid_field))
+        times, starts = None if times is None else times[order], sequence_starts(users)
+        split = partial(
+            split_events, eval_args=config["eval_args"], cuts=self._calcu_split_ids, seed=config["split_seed"]
+        )
+        if self.benchmark_filename_list:
+            phases = self._file_phases()[order]
+        elif heads is None or times is None:
+            phases = split(users, times)
+        else:
+            firsts, sizes = np.unique(heads, return_counts=True)
+            phases = np.repeat(split(users[firsts], times[firsts], kept=kept), sizes)
+
+        columns = {name: self.exact[name][order].astype(column_type(self, name)) for name in inputs.columns}
+        if times is not None and (inputs.times or heads is not None):
+            columns[TIME] = in_seconds(times)
+        if heads is not None:
+            columns[BASKET] = basket_numbers(heads, starts)
+        elif inputs.baskets:
+            named = self.exact[self.basket_field][order] if self.basket_field else None
+            columns[BASKET] = basket_numbers(basket_keys(named, times), starts)
+        return Events(users, items, starts, phases, times, columns, heads)
 
     def _unfold_lists(self, history_field: str) -> None:
         """Make each row of pre-split files, with its own history, a sequence whose only target is its last event."""
+        if self.config["baskets"] is True:
+            raise UserError("baskets=True needs files of events, and these hold a list and one target in each row.")
         if declared := self.config.inputs.of_events:
             raise UserError(
                 f"{self.config['model']} reads each event's {declared[0]}, so it needs files of events, not lists."
@@ -163,6 +192,10 @@ class EventDataset(LoadedDataset):
     def repeat_share(self) -> float:
         """That of the training events; a saved model remembers it."""
         return float(self.events.repeat_share())
+
+    @property
+    def has_baskets(self) -> bool:
+        return self.config["baskets"] is True
 
     @cached_property
     def dated(self) -> bool:

@@ -8,23 +8,38 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from recbole_ext.nn.histories import Histories, count_within
+from recbole_ext.nn.histories import Histories, count_within, spread
 
 CONTEXT, TRAIN, VALID, TEST = -1, 0, 1, 2
 
 
 @dataclass(frozen=True)
 class Cases:
-    """Events to predict, each from the whole history before it."""
+    """Each case is a whole history, and the `n_targets` events after it: one, or a basket."""
 
     histories: Histories
-    targets: np.ndarray
+    n_targets: np.ndarray
+    every_item: np.ndarray  # of the dataset's events
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self.n_targets)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Cases:
-        return Cases(self.histories[rows], self.targets[rows])
+        return Cases(self.histories[rows], self.n_targets[rows], self.every_item)
+
+    @property
+    def events(self) -> np.ndarray:
+        """The targets' places among the events, case after case."""
+        return spread(self.histories.ends, self.n_targets)
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.every_item[self.events]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """Each target's case."""
+        return np.repeat(np.arange(len(self)), self.n_targets)
 
     def sample(self, count: int, seed: int) -> Cases:
         """At most `count` of the cases, the same ones for the same seed."""
@@ -45,15 +60,35 @@ class Events:
     starts: np.ndarray  # for each event, the first event of its sequence
     phases: np.ndarray
     times: np.ndarray | None = None
-    columns: dict[str, np.ndarray] = field(default_factory=dict)  # those that the model declares
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # those that histories carry
+    heads: np.ndarray | None = None  # with baskets: for each event, the first event of its basket
 
     def __len__(self) -> int:
         return len(self.items)
 
+    def history_ends(self, events: np.ndarray) -> np.ndarray:
+        """Where the history of each ends: just before it, or before its basket."""
+        return events if self.heads is None else self.heads[events]
+
     def targets(self, phase: int) -> np.ndarray:
         """The events of a phase that have a history."""
         events = np.flatnonzero(self.phases == phase)
-        return events[events > self.starts[events]]
+        return events[self.history_ends(events) > self.starts[events]]
+
+    def followers(self) -> np.ndarray:
+        """The training events that follow another, in an earlier basket or in their own."""
+        return replace(self, heads=None).targets(TRAIN)
+
+    def ends_of(self, phase: int) -> np.ndarray:
+        """For each sequence that has begun by the end of a phase, where it ends then."""
+        known = np.flatnonzero(self.phases <= phase)
+        return known[np.diff(self.starts[known], append=len(self)) > 0] + 1
+
+    def repeats(self) -> np.ndarray:
+        """Whether each event's item occurs earlier in its sequence."""
+        again = np.ones(len(self), dtype=bool)
+        again[np.unique(self.starts * (int(self.items.max()) + 1) + self.items, return_index=True)[1]] = False
+        return again
 
     def histories(self, ends: np.ndarray, device: torch.device | None = None) -> Histories:
         """The histories that end just before these places."""
@@ -62,8 +97,11 @@ class Events:
         return Histories(items, self.starts[ends - 1], ends, self.users[ends - 1], columns)
 
     def cases(self, phase: int, device: torch.device | None = None) -> Cases:
-        targets = self.targets(phase)
-        return Cases(self.histories(targets, device), self.items[targets])
+        ends, counts = np.unique(self.history_ends(self.targets(phase)), return_counts=True)
+        return Cases(self.histories(ends, device), counts, self.items)
+
+    def count_cases(self, phase: int) -> int:
+        return len(np.unique(self.history_ends(self.targets(phase))))
 
     def training_spans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each sequence with a training target: its start, its first such target, and the end of those."""
@@ -79,13 +117,13 @@ class Events:
         return replace(self, phases=np.minimum(self.phases, TRAIN))
 
     def hold_out(self, share: float) -> Events:
-        """The training events alone, with the latest `share` of each user's targets, at least one, for validation."""
-        targets = self.targets(TRAIN)
-        targets = targets[np.argsort(self.users[targets], kind="stable")]
-        counts = np.bincount(self.users[targets])
+        """The training events alone, with the latest `share` of each user's cases, at least one, for validation."""
+        cases = self.cases(TRAIN)
+        users = self.users[cases.histories.ends]
+        cases, counts = cases[np.argsort(users, kind="stable")], np.bincount(users)
         held = count_within(counts) >= np.repeat(counts - np.maximum(1, (share * counts).astype(int)), counts)
         phases = np.where(self.phases == TRAIN, TRAIN, CONTEXT).astype(np.int8)
-        phases[targets[held]] = VALID
+        phases[cases[held].events] = VALID
         return replace(self, phases=phases)
 
     def repeat_share(self) -> float:
@@ -99,7 +137,7 @@ class Events:
     def tied_share(self, phase: int) -> float | None:
         """The share of a phase's targets that have the same time as the event before."""
         targets = self.targets(phase)
-        if self.times is None or not len(targets):
+        if self.times is None or self.heads is not None or not len(targets):
             return None
         return float(np.mean(self.times[targets] == self.times[targets - 1]))
 

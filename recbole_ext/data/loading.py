@@ -81,7 +81,12 @@ class LoadedDataset(SequentialDataset):
     def _declared_columns(self, file: AtomicFile) -> dict[str, str]:
         """Those that the model's `inputs` need, each with what asks for it."""
         inputs, reader = self.config.inputs, f"{self.config['model']} reads it"
-        self.basket_field = choose_column(file, self.config, "basket_column") if inputs.baskets else None
+        wanted = inputs.baskets or self.config["baskets"] is not False
+        self.basket_field = choose_column(file, self.config, "basket_column") if wanted else None
+        if self.basket_field and file.types[self.basket_field] != FeatureType.TOKEN:
+            if self.config["basket_column"] != "auto":
+                raise UserError(f"{file.path}: the basket column '{self.basket_field}' should have the type token.")
+            self.basket_field = None
         for name in inputs.columns:
             if file.types.get(name) in _SEQUENCES:
                 raise UserError(f"{file.path}: '{name}' should have the type token or float, because {reader}.")
@@ -154,6 +159,14 @@ class LoadedDataset(SequentialDataset):
         self._fill_nan()
         names = (self.time_field, self.basket_field, *self.config.inputs.columns)
         self.exact = {name: self.inter_feat[name].to_numpy(copy=True) for name in names if name in self.inter_feat}
+        loaded = self.config["load_col"]
+        if (
+            self.basket_field
+            and loaded is not None
+            and loaded.get("inter") != "*"
+            and self.basket_field not in (*loaded.get("inter", ()), *self.config.inputs.columns)
+        ):
+            self._del_col(self.inter_feat, self.basket_field)  # it arranges the events, and is no feature of them
         self._set_label_by_threshold()
         self._normalize()
         self._discretization()

@@ -48,7 +48,9 @@ def history_fields(dataset: EventDataset, histories: Histories) -> dict[str, Ten
     index = torch.from_numpy(np.minimum(window.begins[:, None] + steps, window.ends[:, None] - 1))
     columns = dataset.columns if histories.users is not None else {dataset.iid_field: histories.items.cpu()}
     fields = {dataset.item_list_length_field: torch.from_numpy(window.lengths)}
-    declared = {field_of(dataset.config, name): column.cpu() for name, column in histories.columns.items()}
+    declared = {
+        field_of(dataset.config, name): histories.columns[name].cpu() for name in dataset.config.inputs.of_events
+    }
     fields |= stand_ins(dataset, declared, histories)
     for name, column in (columns | declared).items():
         if name != dataset.uid_field:
@@ -77,7 +79,7 @@ class PrefixRows(Interaction):
         source = self.source
         source.require_events()
         rows = {name: column[torch.from_numpy(targets)] for name, column in source.columns.items()}
-        rows |= history_fields(source, source.events.histories(targets))
+        rows |= history_fields(source, source.events.histories(source.events.history_ends(targets)))
         if source.config.settings.model.needs.history_negatives:
             items = rows[source.item_id_list_field]
             others = (items - 1 + torch.randint_like(items, 1, source.item_num - 1)) % (source.item_num - 1) + 1

@@ -31,9 +31,12 @@ def sequence_starts(users: np.ndarray) -> np.ndarray:
 
 
 def split_events(
-    users: np.ndarray, times: np.ndarray | None, eval_args: dict[str, Any], cuts: RatioCuts, seed: int
+    users: np.ndarray, times: np.ndarray | None, eval_args: dict[str, Any], cuts: RatioCuts, seed: int, kept: int = 1
 ) -> np.ndarray:
-    """The phase of each sorted event. In time order a user's first event is no target, as in RecBole's prefix rows."""
+    """The phase of each sorted event. In time order a user's first event is no target, as in RecBole's prefix rows.
+
+    Leave-one-out keeps each user's first `kept` targets for training.
+    """
     ((kind, given),) = eval_args["split"].items()
     if kind == "TS":
         assert times is not None
@@ -45,7 +48,7 @@ def split_events(
         phases = np.full(len(users), TRAIN, dtype=np.int8)
         held = {"valid_and_test": (TEST, VALID), "valid_only": (VALID,), "test_only": (TEST,)}[given]
         for from_end, phase in enumerate(held, 1):
-            phases[(index == totals - from_end) & (index > 0)] = phase
+            phases[(index == totals - from_end) & (index >= kept) & (index + skipped > 0)] = phase
         return phases
     ratios = [part / sum(given) for part in given]
     if str(eval_args["group_by"]).lower() == "user":

@@ -69,7 +69,7 @@ class Evaluator:
 
     def validate(self) -> dict[str, float]:
         """The validation metrics, under the routing that will be served."""
-        ranking = self._validated(self.valid, self.metrics, self.servable_policy)
+        ranking = self.validated(self.valid, self.metrics, self.servable_policy)
         return self.metrics.measure(ranking)["all"] | self.slow_rate(ranking)
 
     def check_progress(self, quick: bool) -> tuple[float, float]:
@@ -77,12 +77,15 @@ class Evaluator:
         policy, model = self.policy.routed("fast") if quick else self.servable_policy, self.model
         if policy.routing and model.slow_ready and 0 < model.budget_of(policy.routing) < 1:
             self.calibrate(self.valid.sample(CALIBRATION_SAMPLE, 0).histories, [policy.mask_seen])
-        ranking = self._validated(self.pilot if quick else self.valid, self.stopping_metrics, policy)
+        ranking = self.validated(self.pilot if quick else self.valid, self.stopping_metrics, policy)
         assert ranking.ranks is not None
         smooth = (1 / np.log2(ranking.ranks[ranking.ranks > 0] + 1)).sum() / len(ranking.ranks)
-        return self.stopping_metrics.measure(ranking)["all"][self.config["valid_metric"].lower()], float(smooth)
+        return self.valid_metric_of(ranking), float(smooth)
 
-    def _validated(self, cases: Cases, metrics: MetricSet, policy: Policy) -> Ranking:
+    def valid_metric_of(self, ranking: Ranking) -> float:
+        return self.stopping_metrics.measure(ranking)["all"][self.config["valid_metric"].lower()]
+
+    def validated(self, cases: Cases, metrics: MetricSet, policy: Policy) -> Ranking:
         k = max(metrics.topk) if metrics.needs_lists or self.policy.diversity else 0
         return self.run(cases, [Query(policy, k, metrics.details)], VALID)[0]
 
@@ -109,18 +112,16 @@ class Evaluator:
                 negatives[masked] = draw_negatives(cases, counts, mode, masked, self.config["split_seed"] + phase)
 
         def rankings(rows: np.ndarray) -> list[Ranking]:
-            targets = torch.from_numpy(cases.targets[rows]).to(device)
-            allowed = {masked: self._allowed(targets, drawn[rows]) for masked, drawn in negatives.items()}
-            scored = self.ranker.score(
-                cases.histories[rows], torch.stack([*allowed.values()]).any(0) if allowed else None
-            )
+            batch = cases[rows]
+            allowed = {masked: self._allowed(batch, drawn[rows]) for masked, drawn in negatives.items()}
+            scored = self.ranker.score(batch.histories, torch.stack([*allowed.values()]).any(0) if allowed else None)
             return [
                 self.ranker.rank(
                     scored if query is queries[-1] else scored.copy(),
                     query.policy,
                     query.k,
                     allowed=allowed.get(query.policy.mask_seen),
-                    targets=targets,
+                    cases=batch,
                     route=None if query.route is None else torch.from_numpy(query.route[rows]).to(device),
                     details=query.details,
                 )
@@ -133,11 +134,11 @@ class Evaluator:
         finally:
             self.model.validating = False
 
-    def _allowed(self, targets: Tensor, negatives: np.ndarray) -> Tensor:
-        items = torch.cat([targets[:, None], torch.from_numpy(negatives).to(targets.device)], 1)
-        return torch.zeros(len(items), self.dataset.item_num, dtype=torch.bool, device=items.device).scatter_(
-            1, items, True
-        )
+    def _allowed(self, cases: Cases, negatives: np.ndarray) -> Tensor:
+        allowed = np.zeros((len(cases), self.dataset.item_num), dtype=bool)
+        np.put_along_axis(allowed, negatives, True, 1)
+        allowed[cases.owners, cases.targets] = True
+        return torch.from_numpy(allowed).to(self.config["device"])
 
     @torch.no_grad()
     def _in_batches(

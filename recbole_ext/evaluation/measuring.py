@@ -43,8 +43,8 @@ class MetricSet:
 
     def values(self, ranking: Ranking, metrics: Iterable[Metric] | None = None) -> dict[str, np.ndarray]:
         """Each metric's value for each case, or its one number."""
-        assert ranking.ranks is not None
-        lists = self._lists(ranking.ranks, ranking.targets, ranking.items, ranking.n_ranked)
+        assert ranking.ranks is not None and ranking.n_targets is not None
+        lists = self._lists(ranking.ranks, ranking.n_targets, ranking.targets, ranking.items, ranking.n_ranked)
         return lists.measure(self.metrics if metrics is None else metrics, self.topk)
 
     def measure(self, ranking: Ranking, groups: dict[str, np.ndarray] | None = None) -> dict[str, dict[str, float]]:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy.stats import rankdata
 
-from recbole_ext.data.events import TEST, VALID, Cases
+from recbole_ext.data.events import VALID, Cases
 from recbole_ext.evaluation.evaluator import Evaluator, Query
 from recbole_ext.metrics.lists import Lists
 from recbole_ext.metrics.registry import find_metric
@@ -20,6 +20,7 @@ BUDGETS = tuple(step / 10 for step in range(11))
 TIMED_REPEATS = 3
 MAX_CALIBRATION_SCORES, MIN_CALIBRATION_CASES = 10**9, 10_000
 KEPT_GAIN = 0.9  # `budget: auto` is the smallest that keeps this share of the slow system's gain on validation
+KEPT_IN_BASKETS = 0.995  # there the gain is a large part of the whole accuracy
 
 
 def path_queries(policy: Policy, k: int) -> list[Query]:
@@ -63,8 +64,8 @@ class Paths:
 
     @staticmethod
     def values(path: Ranking, k: int) -> dict[str, np.ndarray]:
-        assert path.ranks is not None and path.losses is not None
-        return Lists(k, path.ranks).measure(map(find_metric, ("NDCG", "Hit")), [k]) | {
+        assert path.ranks is not None and path.n_targets is not None and path.losses is not None
+        return Lists(k, path.ranks, path.n_targets).measure(map(find_metric, ("NDCG", "Hit")), [k]) | {
             "loss": path.losses.astype(float)
         }
 
@@ -76,10 +77,8 @@ def headline_k(topk: list[int]) -> int:
 def calibrate(evaluator: Evaluator) -> None:
     """Calibrate on the next requests: each history as it stands when validation ends. No test event is read."""
     events, config = evaluator.dataset.events, evaluator.config
-    known = np.flatnonzero(events.phases < TEST)
-    ends = known[np.diff(events.starts[known], append=len(events)) > 0] + 1
     count = max(MIN_CALIBRATION_CASES, MAX_CALIBRATION_SCORES // evaluator.dataset.item_num)
-    ends = np.random.default_rng(config["split_seed"]).permutation(ends)[:count]
+    ends = np.random.default_rng(config["split_seed"]).permutation(events.ends_of(VALID))[:count]
     evaluator.calibrate(events.histories(ends, config["device"]))
 
 
@@ -96,7 +95,10 @@ def smallest_sufficient_budget(evaluator: Evaluator, paths: Paths) -> float:
     k = headline_k(evaluator.config["topk"])
     budgets = [step / 20 for step in range(21)]
     scores = [paths.mean(paths.learned(evaluator, budget), k)[f"ndcg@{k}"] for budget in budgets]
-    enough = scores[0] + KEPT_GAIN * (scores[-1] - scores[0])
+    enough = min(
+        max(scores),
+        scores[0] + (KEPT_IN_BASKETS if evaluator.dataset.has_baskets else KEPT_GAIN) * (scores[-1] - scores[0]),
+    )
     return next(budget for budget, score in zip(budgets, scores, strict=True) if score >= enough)
 
 

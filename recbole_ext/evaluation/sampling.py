@@ -10,12 +10,12 @@ MAX_ROUNDS = 100  # a history that leaves hardly an item to draw keeps fewer neg
 
 
 def draw_negatives(cases: Cases, counts: np.ndarray, mode: str, mask_seen: bool, seed: int) -> np.ndarray:
-    """[cases, N], drawn with replacement as RecBole does. None is the target or, under `mask_seen`, in the history."""
+    """[cases, N], drawn with replacement as RecBole does. None is a target or, under `mask_seen`, in the history."""
     rng, n_items = np.random.default_rng(seed), len(counts)
     weights = counts if mode.startswith("pop") else np.arange(n_items) > 0
     bounds = np.cumsum(weights)
     offsets = np.arange(len(cases)) * n_items
-    barred = offsets + cases.targets
+    barred = offsets[cases.owners] + cases.targets
     if mask_seen:
         owners, items, _ = cases.histories.entries
         barred = np.concatenate([barred, (owners * n_items + items).cpu().numpy()])

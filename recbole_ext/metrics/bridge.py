@@ -29,8 +29,9 @@ def _counter(counts: np.ndarray) -> Counter[int]:
 
 
 def _mean_ranks(lists: Any) -> torch.Tensor:
-    sizes = lists.n_ranked + (lists.ranks == 0)  # an unreachable target comes after every item
-    columns = [np.where(lists.ranks > 0, lists.ranks, sizes), sizes, lists.n_targets]
+    lost = np.bincount(lists.owners, lists.ranks == 0)  # an unreachable target comes after every item
+    sums = np.bincount(lists.owners, lists.ranks) + lost * (lists.n_ranked + (lost + 1) / 2)
+    columns = [sums, lists.n_ranked + lost, lists.n_targets]
     return torch.from_numpy(np.stack(columns, 1).astype(np.float64))
 
 
@@ -91,7 +92,8 @@ class _ForRecBole(AbstractMetric):
         if "data.catalogue" not in dataobject:
             raise UserError(f"{self.ours.name} needs `trainer.eval_collector.data_collect(train_data)`, or `fit`.")
         items, catalogue = dataobject.get("rec.items").numpy(), dataobject.get("data.catalogue").catalogue
-        lists = Lists(items.shape[1], np.zeros(len(items)), items=items, catalogue=catalogue, config=self.config)
+        none = np.zeros(len(items), dtype=np.int64)
+        lists = Lists(items.shape[1], none[:0], none, items=items, catalogue=catalogue, config=self.config)
         values = lists.measure([self.ours], self.config["topk"])
         return {name: round(float(each.mean()), self.decimal_place) for name, each in values.items()}
 

@@ -18,8 +18,9 @@ class Lists:
     """The best `k` items for each of C cases, and the cases' targets. Items are numbered from 1; 0 is no item."""
 
     k: int
-    ranks: np.ndarray  # [C] of the targets, from 1; 0 for one that cannot be listed
-    targets: np.ndarray | None = None  # [C]
+    ranks: np.ndarray  # of the targets, case after case, from 1; 0 for one that cannot be listed
+    n_targets: np.ndarray  # [C]
+    targets: np.ndarray | None = None  # beside `ranks`
     items: np.ndarray | None = None  # [C, k]
     n_ranked: np.ndarray | None = None  # [C] the items that could be listed
     catalogue: Any = None  # `titles`, and `category_weights` [N, categories]
@@ -30,19 +31,17 @@ class Lists:
     @cached_property
     def hits(self) -> np.ndarray:
         """[C, k]: whether each place holds a target."""
-        return self.ranks[:, None] == np.arange(1, self.k + 1)
+        hits = np.zeros((len(self), self.k + 2), dtype=bool)
+        hits[self.owners, np.minimum(self.ranks, self.k + 1)] = True
+        return hits[:, 1:-1]
 
     @property
-    def n_targets(self) -> np.ndarray:
-        """[C]"""
-        return np.ones(len(self.ranks), dtype=np.int64)
+    def owners(self) -> np.ndarray:
+        """Each target's case."""
+        return np.repeat(np.arange(len(self)), self.n_targets)
 
     def __len__(self) -> int:
-        return len(self.ranks)
-
-    def __getitem__(self, cases: np.ndarray) -> Lists:
-        parts = {name: getattr(self, name) for name in ("ranks", "targets", "items", "n_ranked")}
-        return replace(self, **{name: part[cases] for name, part in parts.items() if part is not None})
+        return len(self.n_targets)
 
     def at(self, k: int) -> Lists:
         return replace(self, k=k, items=None if self.items is None else self.items[:, :k])

@@ -56,18 +56,23 @@ class Adapter(ABC):
         self.model, self.dataset, self.config = model, dataset, dataset.config
 
     @classmethod
-    @abstractmethod
-    def needs_negatives(cls, config: Any) -> bool | None:
-        """Whether training batches need sampled negatives; None leaves it to the settings."""
+    def trains(cls, config: Any) -> bool:
+        """False for a model that is fitted when it is built."""
+        return True
 
     @classmethod
-    @abstractmethod
+    def needs_negatives(cls, config: Any) -> bool | None:
+        """Whether training batches need sampled negatives; None leaves it to the settings."""
+        return False
+
+    @classmethod
     def batch_shape(cls, config: Any, mean_length: int) -> tuple[int, int]:
         """At least how many slots a batch holds for each target, and how many slots attend to each other."""
+        return 1, min(config["MAX_ITEM_LIST_LENGTH"], mean_length)
 
     @property
-    @abstractmethod
-    def training(self) -> PackedTrainingSettings: ...
+    def training(self) -> PackedTrainingSettings:
+        return PackedTrainingSettings()
 
     @abstractmethod
     def loader(self) -> Loader:
@@ -77,9 +82,9 @@ class Adapter(ABC):
     def losses(self, batch: Any, epoch: int) -> Iterator[Tensor]:
         """This process's parts of a batch's loss. Each is formed only once the one before has its gradient."""
 
-    @abstractmethod
     def whole_loss(self, own: Tensor) -> Tensor:
-        """The loss over all processes, from this one's."""
+        """The loss over all processes, from this one's, unless `batch_mean` has pooled it already."""
+        return own
 
     @abstractmethod
     def score(self, histories: Histories, wanted: Tensor | None, serving: Mapping[str, Any]) -> Scored:

@@ -14,8 +14,9 @@ from recbole_ext.models.fastsasrec import FastSASRec
 from recbole_ext.models.rescoring import fit_slow_system
 from recbole_ext.models.routed import RoutedRecommender
 from recbole_ext.nn.encoder import Encoding
-from recbole_ext.nn.evidence import N_FEATURES, N_SIGNALS, Evidence, Shortlist
-from recbole_ext.nn.histories import Histories
+from recbole_ext.nn.evidence import Evidence, Shortlist
+from recbole_ext.nn.histories import BASKET, TIME, Histories
+from recbole_ext.nn.repurchase import RepurchaseEvidence
 from recbole_ext.nn.rescorer import CrossFitted, Regressor, above_the_rest
 from recbole_ext.settings.networks import RescorerSettings
 
@@ -30,9 +31,14 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
         if self.routing_settings.route_threshold is not None:
             raise UserError("DSFramePlus's selector predicts a gain, not a chance, so use budget, not route_threshold.")
         self.rescorer_settings = settings = self.settings(RescorerSettings)
-        self.evidence = Evidence(settings, torch.from_numpy(self.catalogue_of(dataset).item_categories))
+        categories, baskets = torch.from_numpy(self.catalogue_of(dataset).item_categories), config["baskets"] is True
+        self.evidence = (
+            RepurchaseEvidence(settings, categories, dataset.dated) if baskets else Evidence(settings, categories)
+        )
         self.fitted_on_validation = settings.fit_slow_on == "validation"
-        self.rescorer, self.selector = (self._network(n_inputs) for n_inputs in (N_FEATURES, N_SIGNALS))
+        self.rescorer, self.selector = (
+            self._network(n_inputs) for n_inputs in (self.evidence.n_features, self.evidence.n_signals)
+        )
 
     def _network(self, n_inputs: int) -> Any:
         size = self.rescorer_settings.rescorer_size
@@ -55,15 +61,23 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
         self.slow_ready = state
 
     def gather_evidence(self, events: Events) -> None:
-        self.evidence.fit(events.items, events.starts, events.targets(TRAIN), events.training_counts(self.n_items))
+        if isinstance(self.evidence, RepurchaseEvidence):
+            columns = (events.users, events.items, events.columns[BASKET], events.columns[TIME])
+            self.evidence.fit(*(column[events.phases == TRAIN] for column in columns))
+        else:
+            self.evidence.fit(events.items, events.starts, events.targets(TRAIN), events.training_counts(self.n_items))
 
     def early_events(self, events: Events) -> Events | None:
         """All but each user's latest training events, which show what the evidence is worth on unseen ones."""
         if self.fitted_on_validation:
             return None
-        earlier = events.hold_out(self.rescorer_settings.holdout_share)
+        share = self.rescorer_settings.holdout_share
+        earlier = events.hold_out((0.1 if events.heads is None else 0.25) if share == "auto" else share)
         if not len(earlier.targets(TRAIN)):
-            raise UserError("DSFramePlus needs users with three training events, to fit its slow system on the latest.")
+            unit = "events" if events.heads is None else "baskets"
+            raise UserError(
+                f"DSFramePlus needs users with three training {unit}, to fit its slow system on the latest."
+            )
         return earlier
 
     def before_decay(self, fitting: Any) -> None:
@@ -73,7 +87,7 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
 
     def after_training(self, fitting: Any) -> None:
         self.gather_evidence(fitting.dataset.events)
-        if fitting.chosen is not None:
+        if fitting.chosen is not None and not fitting.had_early_phase:
             self.rescorer, self.selector = fitting.chosen.rescorer, fitting.chosen.selector
         elif self.fitted_on_validation:
             halves = [fitting.valid[np.asarray(fitting.valid.histories.users) % 2 == half] for half in (0, 1)]
@@ -85,8 +99,8 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
             self.before_decay(fitting.train_another("stand-in", self.early_events(fitting.dataset.events)))
         self.slow_ready = True
 
-    def shortlist(self, histories: Histories, scores: Tensor) -> Shortlist:
-        return self.evidence.shortlist(scores, histories, self.item_embedding.weight)
+    def shortlist(self, histories: Histories, scores: Tensor, fixed_size: bool = False) -> Shortlist:
+        return self.evidence.shortlist(scores, histories, self.item_embedding.weight, fixed_size)
 
     def signals(self, histories: Histories, scores: Tensor) -> Tensor:
         return self.evidence.signals(scores, histories, self.item_embedding.weight)

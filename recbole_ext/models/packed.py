@@ -31,10 +31,6 @@ class PackedAdapter(Adapter):
             )
         return config["loss_type"] == "BPR"
 
-    @classmethod
-    def batch_shape(cls, config: Any, mean_length: int) -> tuple[int, int]:
-        return 1, min(config["MAX_ITEM_LIST_LENGTH"], mean_length)
-
     @property
     def training(self) -> PackedTrainingSettings:
         return self.model.settings(PackedTrainingSettings)
@@ -45,9 +41,6 @@ class PackedAdapter(Adapter):
     def losses(self, batch: Any, epoch: int) -> Iterator[Tensor]:
         self.model.epoch = epoch
         yield self.model.packed_loss(batch)
-
-    def whole_loss(self, own: Tensor) -> Tensor:
-        return own  # `batch_mean` has pooled it
 
     def score(self, histories: Histories, wanted: Tensor | None, serving: Mapping[str, Any]) -> Scored:
         encoding = self.model.encode(self.model.pack(histories))

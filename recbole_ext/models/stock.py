@@ -36,6 +36,10 @@ class RecBoleAdapter(Adapter):
     max_scores = 2**21  # RecBole's models may hold a vector, not a number, for each request and item
 
     @classmethod
+    def trains(cls, config: Any) -> bool:
+        return config["MODEL_TYPE"] != ModelType.TRADITIONAL or is_users_own(config.model_class, "calculate_loss")
+
+    @classmethod
     def needs_negatives(cls, config: Any) -> bool | None:
         """So that a file which turns sampling off for SASRec also serves BPR, NeuMF and DIN."""
         if config["MODEL_TYPE"] == ModelType.TRADITIONAL:

@@ -16,8 +16,6 @@ from recbole_ext.nn.transitions import NeighbourTable, strongest, transition_mat
 from recbole_ext.settings.networks import RescorerSettings
 
 DECAYS = (0.0, 0.6, 1.0)  # weights by age: the latest item alone, the recent ones, the whole history
-N_FEATURES = 8 + 7 * len(DECAYS)
-N_SIGNALS = 16
 LOG_FLOOR = -30.0
 
 
@@ -28,11 +26,13 @@ class Shortlist:
     items: Tensor  # [B, C]
     scores: Tensor  # [B, C]; -inf where a request has fewer than C items to choose from
     log_p: Tensor  # [B, C + 1] under the fast path; the last column is all the other items together
-    features: Tensor  # [B, C, N_FEATURES]
+    features: Tensor  # [B, C, F]
 
 
 class Evidence(nn.Module):
     """Statistics of the training events, and the features that they give a request."""
+
+    n_features, n_signals = 8 + 7 * len(DECAYS), 16
 
     def __init__(self, settings: RescorerSettings, item_categories: Tensor) -> None:
         super().__init__()
@@ -60,10 +60,10 @@ class Evidence(nn.Module):
             similar = two_step_similarity(forward + backward, width)
             self.similarity.fill(similar, [similar])
 
-    def shortlist(self, scores: Tensor, histories: Histories, table: Tensor) -> Shortlist:
+    def shortlist(self, scores: Tensor, histories: Histories, table: Tensor, fixed_size: bool = True) -> Shortlist:
         """Describe the best of the fast scores [B, N], given the item table [N, d]."""
         best, items = top(scores, min(self.settings.rescore_candidates, scores.shape[1] - 1))
-        log_p = _log_probabilities(best, scores)
+        log_p = log_probabilities(best, scores)
         rest = (1 - log_p.exp().sum(1, keepdim=True)).clamp(min=1e-6).log()
         rows, past, ages = histories.entries
         weights = self.decays ** ages[:, None]  # [H, D]
@@ -92,16 +92,16 @@ class Evidence(nn.Module):
             (30 * self.transitions(rows, past, weights, places, n)).log1p(),
             (100 * self.similarity(rows, past, weights, places, n)).log1p(),
             unit(table[items]) @ tastes.transpose(1, 2),
-            _overlap(self.categories, items, rows, past, shares) * ("categories" in uses),
-            _overlap(self.category_sets, items, rows, past, shares) * ("categories" in uses),
+            overlap(self.categories, items, rows, past, shares) * ("categories" in uses),
+            overlap(self.category_sets, items, rows, past, shares) * ("categories" in uses),
             repeats[:, 1:].log1p() * ("repeats" in uses),
         ]
         return Shortlist(items, best, torch.cat([log_p, rest], 1), torch.cat(features, -1))
 
     def signals(self, scores: Tensor, histories: Histories, table: Tensor) -> Tensor:
-        """What the selector sees, at little cost: the fast path's confidence, and the latest items. [B, N_SIGNALS]"""
+        """What the selector sees, at little cost: the fast path's confidence, and the latest items. [B, n_signals]"""
         best, items = largest(scores, min(10, scores.shape[1]))
-        log_p = _log_probabilities(best, scores)
+        log_p = log_probabilities(best, scores)
         recent = np.maximum(histories.ends[:, None] - [1, 2], histories.begins[:, None])
         latest = histories.items[torch.from_numpy(recent).to(scores.device)]  # [B, 2]
         lengths = torch.from_numpy(histories.lengths).to(scores)
@@ -123,13 +123,13 @@ class Evidence(nn.Module):
         )
 
 
-def _log_probabilities(best: Tensor, scores: Tensor) -> Tensor:
+def log_probabilities(best: Tensor, scores: Tensor) -> Tensor:
     highest = best[:, :1].clamp(min=LOG_FLOOR * 1e3)
     total = (scores - highest).mul_(math.log2(math.e)).exp2_().sum(1, keepdim=True).clamp(min=1)
     return (best - highest - total.log()).clamp(min=LOG_FLOOR)
 
 
-def _overlap(groups: Tensor, items: Tensor, rows: Tensor, past: Tensor, shares: Tensor) -> Tensor:
+def overlap(groups: Tensor, items: Tensor, rows: Tensor, past: Tensor, shares: Tensor) -> Tensor:
     """The share of the history that lies in a candidate's groups [N, M], averaged over those groups: [B, C, D]."""
     history, own = groups[past], groups[items]
     size = int(torch.maximum(history.max(), own.max())) + 1

@@ -41,6 +41,11 @@ def count_within(lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
+def spread(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The runs that begin at `firsts`, end to end: [4, 9] and [2, 1] give [4, 5, 9]."""
+    return np.repeat(firsts, counts) + count_within(counts)
+
+
 @dataclass(frozen=True)
 class Histories:
     """History i is `items[begins[i]:ends[i]]`, oldest first, and is never empty.
@@ -78,12 +83,20 @@ class Histories:
         return replace(self, begins=np.maximum(self.begins, self.ends - count))
 
     @cached_property
-    def entries(self) -> tuple[Tensor, Tensor, Tensor]:
-        """For every item of every history: its history's row, the item, and its age (0 for the latest)."""
+    def _index(self) -> Tensor:
         ages = count_within(self.lengths)
         rows = np.repeat(np.arange(len(self)), self.lengths)
-        index = torch.from_numpy(np.stack([rows, self.ends[rows] - 1 - ages, ages])).to(self.items.device)
-        return index[0], self.items[index[1]], index[2]
+        return torch.from_numpy(np.stack([rows, self.ends[rows] - 1 - ages, ages])).to(self.items.device)
+
+    @cached_property
+    def entries(self) -> tuple[Tensor, Tensor, Tensor]:
+        """For every item of every history: its history's row, the item, and its age (0 for the latest)."""
+        return self._index[0], self.items[self.places], self._index[2]
+
+    @property
+    def places(self) -> Tensor:
+        """Where each of `entries` lies in `items` and `columns`."""
+        return self._index[1]
 
     def hashed(self, seed: int) -> Tensor:
         """A number in [0, 1) for each history, which looks random but depends only on its items and the seed."""

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_ext.nn.histories import EventColumns, Histories, count_within
+from recbole_ext.nn.histories import EventColumns, Histories, count_within, spread
 
 MIN_WIDTH = 32  # narrower rows make attention's matrix products too small to be fast
 
@@ -79,8 +79,13 @@ class Packed(EventColumns):
         return pack(Histories(self.items.flatten(), begins.cpu().numpy(), slots.cpu().numpy() + 1, columns=events))
 
 
-def pack(sequences: Histories, queries: np.ndarray | None = None, appended: int = 0) -> Packed:
-    """Pack sequences, each followed by `appended` slots of item 0. Its last `queries` slots (default 1) predict."""
+def pack(
+    sequences: Histories, queries: np.ndarray | None = None, appended: int = 0, back: np.ndarray | None = None
+) -> Packed:
+    """Pack sequences, each followed by `appended` slots of item 0. Each has `queries` queries, by default one.
+
+    They are its last slots, unless `back` [P] says how far before its last slot each lies. Several may share a slot.
+    """
     lengths = sequences.lengths + appended
     queries = np.ones_like(lengths) if queries is None else queries
     width = max(int(lengths.max()), min(int(lengths.sum()), MIN_WIDTH))
@@ -93,7 +98,9 @@ def pack(sequences: Histories, queries: np.ndarray | None = None, appended: int 
     origins = (np.repeat(sequences.begins, lengths) + within) * filled
     grid[:, np.repeat(starts, lengths) + within] = origins, within, after, filled
 
-    slots = np.repeat(starts + lengths - queries, queries) + count_within(queries)
+    slots = (
+        spread(starts + lengths - queries, queries) if back is None else np.repeat(starts + lengths - 1, queries) - back
+    )
     per_row = np.bincount(slots // width, minlength=n_rows)
     cells = slots // width * per_row.max()
     cells[np.argsort(slots)] += count_within(per_row)

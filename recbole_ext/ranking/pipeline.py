@@ -13,14 +13,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_ext.data.events import Cases
 from recbole_ext.errors import UserError
 from recbole_ext.models.adapter import Adapter, Scored
-from recbole_ext.nn.histories import Histories
+from recbole_ext.nn.histories import Histories, count_within, spread
 from recbole_ext.nn.top import top
 from recbole_ext.ranking import diversity
 from recbole_ext.settings.networks import RoutingSettings
 
-MAX_REPEAT_SHARE = 0.1  # above it, `mask_seen: auto` does not mask
+# Above this share of repeats, `mask_seen: auto` does not mask. In baskets even a few are most of what can be foreseen.
+MAX_REPEAT_SHARE, MAX_IN_BASKETS = 0.1, 0.01
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Policy:
         dataset = adapter.dataset
         if values["diversity"]:
             dataset.catalogue.require_categories(f"diversity={values['diversity']}")
-        mask_seen = dataset.repeat_share <= MAX_REPEAT_SHARE if values["mask_seen"] == "auto" else values["mask_seen"]
+        limit = MAX_IN_BASKETS if dataset.has_baskets else MAX_REPEAT_SHARE
+        mask_seen = dataset.repeat_share <= limit if values["mask_seen"] == "auto" else values["mask_seen"]
         given = {key: values[key] for key in RoutingSettings.model_fields if key in values}
         return cls(mask_seen, values["diversity"], adapter.routing and adapter.routing.model_copy(update=given))
 
@@ -56,14 +59,27 @@ class Ranking:
     slow: np.ndarray  # [B] whether the slow system served the request
     items: np.ndarray | None = None  # [B, k]; 0 once there is nothing left to list
     scores: np.ndarray | None = None  # [B, k]
-    targets: np.ndarray | None = None  # [B]
-    ranks: np.ndarray | None = None  # [B] of the targets, from 1; 0 for one that cannot be listed
+    n_targets: np.ndarray | None = None  # [B], and T in all
+    targets: np.ndarray | None = None  # [T]
+    ranks: np.ndarray | None = None  # [T] of the targets, from 1; 0 for one that cannot be listed
     n_ranked: np.ndarray | None = None  # [B] the items that can be listed
     gates: np.ndarray | None = None  # [B] the selector's output
-    losses: np.ndarray | None = None  # [B] the targets' cross-entropy; 0 for one that cannot be listed
+    losses: np.ndarray | None = None  # [B] the targets' mean cross-entropy; 0 for one that cannot be listed
 
     def __getitem__(self, rows: np.ndarray | slice) -> Ranking:
-        return replace(self, **{name: part[rows] for name, part in vars(self).items() if part is not None})
+        parts = {name: part for name, part in vars(self).items() if part is not None}
+        index = dict.fromkeys(parts, rows)
+        if self.n_targets is not None:
+            index["targets"] = index["ranks"] = spread(
+                (self.n_targets.cumsum() - self.n_targets)[rows], self.n_targets[rows]
+            )
+        return replace(self, **{name: part[index[name]] for name, part in parts.items()})
+
+    def of_targets(self, chosen: np.ndarray) -> Ranking:
+        """With only the targets `chosen` [T], and only the requests that have one of those."""
+        assert self.n_targets is not None and self.targets is not None and self.ranks is not None
+        counts = np.add.reduceat(chosen.astype(np.int64), self.n_targets.cumsum() - self.n_targets)
+        return replace(self, n_targets=counts, targets=self.targets[chosen], ranks=self.ranks[chosen])[counts > 0]
 
     def listed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """For each entry of each list: its request, its rank, its item and its score."""
@@ -103,11 +119,11 @@ class Ranker:
         k: int,
         *,
         allowed: Tensor | None = None,
-        targets: Tensor | None = None,
+        cases: Cases | None = None,
         route: Tensor | None = None,
         details: frozenset[str] = frozenset(),
     ) -> Ranking:
-        """Lists of length k, unless that is 0, and the ranks of `targets`. `route` overrules the policy's routing."""
+        """Lists of length k, unless that is 0, and the ranks of the cases' targets. `route` overrules the routing."""
         scores = scored.mask(policy.mask_seen, allowed)
         ranking = Ranking(np.zeros(len(scores), dtype=bool))
         if policy.routing is not None:
@@ -116,22 +132,24 @@ class Ranker:
             ranking.slow = self.model.take_routes(scored, policy.routing, policy.mask_seen, route).cpu().numpy()
             if ranking.slow.any():
                 self._check(scored.mask(policy.mask_seen, allowed))
-        if targets is not None:
-            ranking.targets = targets.cpu().numpy()
-            own = scores.gather(1, targets[:, None])
-            reachable = own[:, 0] > -math.inf
-            ranking.ranks = (_count_at_least(scores, own) * reachable).cpu().numpy()
+        if cases is not None:
+            ranking.n_targets, ranking.targets = cases.n_targets, cases.targets
+            owners, targets = (torch.from_numpy(each).to(scores.device) for each in (cases.owners, ranking.targets))
+            own = scores[owners, targets]
+            reachable = own > -math.inf
+            single = len(own) == len(scores)
+            ranks = _count_at_least(scores, own[:, None]) if single else _ranks_of_sets(scores, own, cases)
+            ranking.ranks = (ranks * reachable).cpu().numpy()
             if "n_ranked" in details:
                 ranking.n_ranked = _count_at_least(scores, torch.finfo(scores.dtype).min).cpu().numpy()
             if "losses" in details:
-                ranking.losses = (
-                    (-scores.log_softmax(1).gather(1, targets[:, None])[:, 0]).where(reachable, 0).cpu().numpy()
-                )
+                losses = (-scores.log_softmax(1)[owners, targets]).where(reachable, 0).cpu().numpy()
+                ranking.losses = np.bincount(cases.owners, losses) / cases.n_targets
         if k:
-            self._list(ranking, scores, policy.diversity, k, targets)
+            self._list(ranking, scores, policy.diversity, k)
         return ranking
 
-    def _list(self, ranking: Ranking, scores: Tensor, strength: float, k: int, targets: Tensor | None) -> None:
+    def _list(self, ranking: Ranking, scores: Tensor, strength: float, k: int) -> None:
         values, items = (part.cpu().numpy() for part in top(scores, max(k, diversity.POOL) if strength else k))
         items[values == -math.inf] = 0
         if strength:
@@ -140,9 +158,10 @@ class Ranker:
                 values[:, pool], items[:, pool], self.dataset.catalogue.category_weights, strength, k
             )
             values[:, pool], items[:, pool] = (np.take_along_axis(part, order, 1) for part in (values, items))
-            if targets is not None and ranking.ranks is not None:
-                rows = np.flatnonzero((ranking.ranks > 0) & (ranking.ranks <= diversity.POOL))
-                ranking.ranks[rows] = (items[rows] == targets.cpu().numpy()[rows, None]).argmax(1) + 1
+            if ranking.n_targets is not None and ranking.targets is not None and ranking.ranks is not None:
+                near = np.flatnonzero((ranking.ranks > 0) & (ranking.ranks <= diversity.POOL))
+                listed = items[np.repeat(np.arange(len(items)), ranking.n_targets)[near]] == ranking.targets[near, None]
+                ranking.ranks[near] = np.where(listed.any(1), listed.argmax(1) + 1, diversity.POOL + 1)
         ranking.items, ranking.scores = items[:, :k].copy(), values[:, :k].copy()
 
     def _check(self, scores: Tensor) -> None:
@@ -157,3 +176,13 @@ def _count_at_least(scores: Tensor, bound: Tensor | float) -> Tensor:
     buffer = torch.empty_like(scores[:step])
     parts = zip(scores.split(step), bounds.split(step), strict=True)
     return torch.cat([torch.ge(rows, least, out=buffer[: len(rows)]).sum(1) for rows, least in parts]).long()
+
+
+def _ranks_of_sets(scores: Tensor, own: Tensor, cases: Cases) -> Tensor:
+    """A case's targets that tie with each other take the last of the tied places, one each."""
+    ordered, values, owners = np.sort(scores.cpu().numpy()), own.cpu().numpy(), cases.owners
+    parts = zip(ordered, np.split(values, cases.n_targets.cumsum()[:-1]), strict=True)
+    ranks = scores.shape[1] - np.concatenate([row.searchsorted(each) for row, each in parts])
+    keys = owners * (scores.shape[1] + 1) + ranks
+    ranks[keys.argsort(kind="stable")] -= count_within(np.unique(keys, return_counts=True)[1])
+    return torch.from_numpy(ranks).to(scores.device)

@@ -64,12 +64,19 @@ def groups(values: dict[str, dict[str, float]], metric: str) -> Chart | None:
             places = np.arange(len(names)) + (index - (len(values) - 1) / 2) * width
             bars = axes.bar(places, [each.get(name, 0) for name in names], 0.9 * width, color=colours(values)[label])
             legend.append((bars, label))
-        axes.set_xticks(range(len(names)), [name.replace(" (", "\n(").replace(" t", "\nt") for name in names])
+        axes.set_xticks(
+            range(len(names)), [name.replace(" (", "\n(").replace(" t", "\nt").replace(" p", "\np") for name in names]
+        )
         axes.set(ylabel=f"Test {metric_label(metric)}")
         axes.grid(axis="x", visible=False)
         return legend if len(values) > 1 else []
 
-    return Chart("groups", "User groups", "By the length of a history, and by the popularity of its items.", draw)
+    return Chart(
+        "groups",
+        "User groups",
+        "By the length of a history, the popularity of its items and, in baskets, the kind of purchase.",
+        draw,
+    )
 
 
 def budgets(runs: dict[str, Run]) -> Chart | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from recbole_ext.data.events import TEST, TRAIN, VALID, Cases
 from recbole_ext.evaluation import routing
+from recbole_ext.evaluation.baselines import best_baseline
 from recbole_ext.evaluation.evaluator import Evaluator, Query
 from recbole_ext.evaluation.groups import Groups, group_cases
 from recbole_ext.evaluation.measuring import MetricSet
@@ -64,6 +65,10 @@ class Results:
         metrics = self.evaluator.metrics
         values = metrics.values(served, [each for each in metrics.metrics if not each.ranks_only])
         columns |= {name: each for name, each in values.items() if each.ndim}
+        of_targets = {"target", "rank", "rank_unmasked"}  # a case has a row for each
+        columns = {name: each if name in of_targets else each[self.cases.owners] for name, each in columns.items()}
+        if dataset.has_baskets:
+            columns["purchase_group"] = _purchases(self.evaluator, self.cases)
         write_csv(
             path / folder.USERS, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True)
         )
@@ -110,6 +115,8 @@ def measure(evaluator: Evaluator) -> Results:
     results = Results(evaluator, cases, metrics)
     if len(cases):
         _test(results)
+        if config["baselines"]:
+            metrics["baseline"] = best_baseline(evaluator, cases)
         if config["report"] and dataset.catalogue.n_categories:
             results.curves["diversity"] = _dial_curve(evaluator, cases)
     return results
@@ -118,6 +125,7 @@ def measure(evaluator: Evaluator) -> Results:
 def _protocol(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
     config, events, policy = evaluator.config, evaluator.dataset.events, evaluator.policy
     protocol = {
+        "baskets": evaluator.dataset.has_baskets,
         "mask_seen": policy.mask_seen,
         "repeat_share": evaluator.dataset.repeat_share,
         "split": "files" if config["benchmark_filename"] else config["eval_args"]["split"],
@@ -129,7 +137,7 @@ def _protocol(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
         "valid_cases": len(evaluator.valid),
         "valid_is_sample": evaluator.valid_is_sample,
         "test_cases": len(cases),
-        "events_without_history": int((events.phases >= VALID).sum()) - len(cases) - len(events.targets(VALID)),
+        "events_without_history": int((events.phases >= VALID).sum()) - len(cases.targets) - len(events.targets(VALID)),
         "diversity": policy.diversity,
         "category_level": config["category_level"],
         "refit": config["refit"],
@@ -168,12 +176,25 @@ def _test(results: Results) -> None:
         view, kind = name.split("/")
         sizes = {"users": len(np.unique(np.asarray(cases.histories.users)[rows])), "cases": int(rows.sum())}
         metrics["groups"].setdefault(view, {})[kind] = sizes | measured[name] | evaluator.slow_rate(served[rows])
+    for kind in ("repeat", "first") if evaluator.dataset.has_baskets else ():
+        targets = _purchases(evaluator, cases) == kind
+        part, users = served.of_targets(targets), np.asarray(cases.histories.users)[cases.owners[targets]]
+        figures = chosen.measure(part)["all"] | evaluator.slow_rate(part) if targets.any() else {}
+        metrics["groups"].setdefault("purchase", {})[kind] = {
+            "users": len(np.unique(users)),
+            "cases": len(part.slow),
+        } | figures
     metrics["protocol"]["length_threshold"] = groups.length_threshold
     metrics["timing"]["test_seconds"] = time.perf_counter() - began
     results.tested = served, unmasked, groups
     results.curves["length_ccdf"] = {"lengths": groups.lengths.tolist(), "shares": groups.ccdf.tolist()}
     if paths:
         results.routing = routing.analyse(evaluator, cases, paths, served.slow, members)
+
+
+def _purchases(evaluator: Evaluator, cases: Cases) -> np.ndarray:
+    """Whether the customer has bought each target before."""
+    return np.where(evaluator.dataset.events.repeats()[cases.events], "repeat", "first")
 
 
 def _dial_curve(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:

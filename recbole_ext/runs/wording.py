@@ -34,7 +34,9 @@ def describe_protocol(protocol: dict[str, Any]) -> str:
         split + (" in random order" if protocol["order"] == "RO" else ""),
         "full ranking" if protocol["mode"] == "full" else f"sampled ranking ({protocol['mode']})",
         "seen items masked" if protocol["mask_seen"] else "seen items not masked",
-        "ties in time " + ("shuffled" if protocol["tie_order"] == "shuffle" else "in file order"),
+        "whole orders predicted from earlier orders"
+        if protocol.get("baskets")
+        else "ties in time " + ("shuffled" if protocol["tie_order"] == "shuffle" else "in file order"),
     ]
     sentence = ", ".join(parts)
     return f"{sentence[0].upper()}{sentence[1:]}."
@@ -43,10 +45,14 @@ def describe_protocol(protocol: dict[str, Any]) -> str:
 def protocol_notes(metrics: dict[str, Any]) -> list[str]:
     """What a reader of one run's figures should know beside `describe_protocol`."""
     protocol, data, notes = metrics["protocol"], metrics["data"], []
+    if protocol.get("baskets"):
+        notes.append(
+            "Baskets are on: a case is one order, with all its items as targets. --baskets=False turns this off."
+        )
     if protocol["tied_share"]:
         notes.append(f"{protocol['tied_share']:.1%} of the test targets have the same time as the event before.")
     if protocol["events_without_history"]:
-        notes.append(f"{protocol['events_without_history']:,} held-out events are a user's first, and are not scored.")
+        notes.append(f"{protocol['events_without_history']:,} held-out events have no history, and are not scored.")
     if protocol["valid_is_sample"]:
         notes.append(f"Validation used a fixed sample of {protocol['valid_cases']:,} cases.")
     if data["categories"]:
@@ -80,6 +86,8 @@ def group_label(name: str, protocol: dict[str, Any]) -> str:
         "length/challenging": f"Long histories (> {threshold})",
         "popularity/common": "Mainstream tastes",
         "popularity/challenging": "Niche tastes",
+        "purchase/repeat": "Repeat purchases",
+        "purchase/first": "First purchases",
     }[name]
 
 
@@ -121,17 +129,32 @@ def _results(metrics: dict[str, Any]) -> TextTable:
         "Test, unmasked": metrics["test_unmasked"],
         f"Validation, {masking}": metrics["valid"],
     }
+    verdict = ""
+    if baseline := metrics.get("baseline"):
+        columns[f"{baseline['model']}, test"], key = baseline["test"], metrics["protocol"]["valid_metric"]
+        gain = (
+            f", and the model's {metric_label(key)} is {metrics['test'][key] / baseline['test'][key] - 1:+.1%} from it"
+            if baseline["test"][key]
+            else ""
+        )
+        verdict = f"\n{baseline['model']} is the best of the cheap baselines{gain}."
     rows = [
         [metric_label(key), *(_figure(column.get(key)) for column in columns.values())]
         for key in metrics["test"] or metrics["valid"]
     ]
     caption = "Masked: a user's earlier items are left out of the ranking. Unmasked is RecBole's own protocol."
-    return TextTable("Results", caption, ["Metric", *columns], rows)
+    return TextTable("Results", caption + verdict, ["Metric", *columns], rows)
 
 
 def _groups(metrics: dict[str, Any], groups: dict[str, dict[str, float]]) -> TextTable:
     k = metrics["protocol"]["valid_metric"].partition("@")[2]
-    shown = (metrics["protocol"]["valid_metric"], f"ndcg@{k}", f"hit@{k}", f"categoryentropy@{k}", "slow_rate")
+    shown = (
+        metrics["protocol"]["valid_metric"],
+        f"ndcg@{k}",
+        f"{'recall' if metrics['protocol'].get('baskets') else 'hit'}@{k}",
+        f"categoryentropy@{k}",
+        "slow_rate",
+    )
     keys = [key for key in metrics["test"] if key in shown]
     rows = [[name, f"{group['users']:,}", *(_figure(group.get(key)) for key in keys)] for name, group in groups.items()]
     caption = "Short histories and mainstream tastes are DS-Frame's common users; the others are its challenging ones."

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from recbole_ext.data.baskets import line_order, order_times
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.inputs import basket_keys, basket_numbers, column_type, in_seconds
 from recbole_ext.errors import UserError
@@ -30,6 +31,7 @@ class History:
 class HistoryReader:
     def __init__(self, dataset: EventDataset) -> None:
         self.dataset, self.inputs, self.model = dataset, dataset.config.inputs, dataset.config["model"]
+        self.fields = tuple(dict.fromkeys(self.inputs.of_events + (TIME, BASKET) * dataset.has_baskets))
         self.item_ids = {token: item for item, token in enumerate(dataset.item_tokens) if item}
 
     def split_known(self, ids: Iterable[Any]) -> tuple[list[int], list[str]]:
@@ -40,23 +42,25 @@ class HistoryReader:
     def read(self, entries: Entries) -> History:
         """Events that all have a time are put in its order."""
         given = listed(entries)
-        if not (self.inputs.of_events or any(isinstance(each, Mapping) for each in given)):
+        if not (self.fields or any(isinstance(each, Mapping) for each in given)):
             return History(*self.split_known(given), {})
         events = [each if isinstance(each, Mapping) else {"item_id": each} for each in given]
         unknown = self.split_known(self._values(events, "item_id"))[1]
         events = [each for each in events if str(each["item_id"]) in self.item_ids]
-        baskets = [each.get(BASKET) for each in events]
-        times = None
-        if self.inputs.times or (self.inputs.baskets and None in baskets) or all(TIME in each for each in events):
+        items = np.array([self.item_ids[str(each["item_id"])] for each in events], dtype=np.int64)
+        named = pd.factorize(np.array([each.get(BASKET) for each in events], dtype=object))[0] + 1
+        alone, times = np.zeros(len(events), dtype=np.int64), np.full(len(events), np.nan)
+        if self.inputs.times or all(each.get(TIME) is not None for each in events):
             times = in_seconds(np.array([self._seconds(each) for each in self._values(events, TIME)], dtype=np.float64))
-            events, times = [events[index] for index in times.argsort(kind="stable")], np.sort(times)
-        columns = {name: self._column(name, self._values(events, name)) for name in self.inputs.columns}
-        if self.inputs.times:
-            columns[TIME] = np.asarray(times)
-        if self.inputs.baskets:
-            named = pd.factorize(np.array([each.get(BASKET) for each in events], dtype=object))[0] + 1
-            columns[BASKET] = basket_numbers(basket_keys(named, times), np.zeros(len(events), dtype=np.int64))
-        return History([self.item_ids[str(each["item_id"])] for each in events], unknown, columns)
+            times = order_times(alone, named, times) if self.dataset.has_baskets else times
+            order, keys = times.argsort(kind="stable"), basket_keys(None if self.dataset.has_baskets else named, times)
+        else:  # an event without a basket is one, and a basket stands where it is first named
+            keys = pd.factorize(basket_keys(named, np.arange(len(events))))[0]
+            order = keys.argsort(kind="stable") if self.dataset.has_baskets else np.arange(len(events))
+        columns = {name: self._column(name, self._values(events, name))[order] for name in self.inputs.columns}
+        columns |= {TIME: times[order], BASKET: basket_numbers(keys[order], alone)}
+        lines = line_order(items[order], columns[BASKET], alone) if self.dataset.has_baskets else slice(None)
+        return History(items[order][lines].tolist(), unknown, {name: columns[name][lines] for name in self.fields})
 
     def _values(self, events: list[Mapping[str, Any]], name: str) -> list[Any]:
         for event in events:

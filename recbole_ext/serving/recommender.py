@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_ext.data.inputs import Inputs
 from recbole_ext.errors import UserError
 from recbole_ext.evaluation.evaluator import Evaluator
 from recbole_ext.evaluation.routing import choose_budget
@@ -86,15 +85,14 @@ class Recommender:
             torch.set_num_threads(saved.adapter.config["threads"])
         return cls(saved)
 
-    @property
-    def inputs(self) -> Inputs:
-        """What the model reads besides item ids."""
-        return self._config.inputs
+    def read_histories(self, file: Any, **options: Any) -> dict[str, list[Any]]:
+        """A file or DataFrame of histories, read as the training file was, with the columns that the model reads."""
+        from recbole_ext.conversion.requests import read_histories
 
-    @property
-    def file_options(self) -> dict[str, Any]:
-        """How a file of histories is read unless the user says otherwise: plain numbers stay what they were."""
-        return {"time_format": "s"} if self.inputs.times and not self._dataset.dated else {}
+        numbers = (
+            {"time_format": "s"} if self._config.inputs.times and not self._dataset.dated else {}
+        )  # stay as they are
+        return read_histories(file, self._reader.fields, read_as=self._config["read_as"], **numbers | options)
 
     @property
     def users(self) -> list[str]:

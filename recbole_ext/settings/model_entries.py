@@ -20,7 +20,13 @@ assert _spec and _spec.origin
 RECBOLE = Path(_spec.origin).parent
 PROPERTIES = Path(str(resources.files("recbole_ext.properties")))
 DATASET_CONFIGS = Path(str(resources.files("recbole_ext.dataset_configs")))
-_ABOUT_THE_MODEL = ("extends", "control", "control_keys", "paper")  # the keys of its file that are no settings
+_ABOUT_THE_MODEL = (
+    "extends",
+    "control",
+    "control_keys",
+    "paper",
+    "packed",
+)  # the keys of its file that are no settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +67,12 @@ class ModelEntry:
 
     @property
     def packed(self) -> bool:
-        """Whether it is one of our models, or is built on one."""
-        return any(each.module.startswith("recbole_ext.") and each.origin == "ours" for each in (self, *self.bases))
+        """Whether it is one of our trained models, or is built on one."""
+        return any(each.origin == "ours" and each.own.get("packed", True) for each in (self, *self.bases))
+
+    @property
+    def ours(self) -> bool:
+        return any(each.origin == "ours" for each in (self, *self.bases))
 
     @property
     def own_code(self) -> bool:
@@ -73,7 +83,7 @@ class ModelEntry:
     @property
     def stock(self) -> bool:
         """Whether it runs RecBole's code alone."""
-        return not (self.own_code or self.packed)
+        return not (self.own_code or self.ours)
 
     @cached_property
     def needs(self) -> Needs:

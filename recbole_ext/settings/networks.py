@@ -93,7 +93,7 @@ class RescorerSettings(BaseModel):
     transition_span: PositiveInt
     transition_neighbours: Annotated[int, Field(ge=1, le=2000)]
     fit_slow_on: Literal["training", "validation"]
-    holdout_share: OpenShare
+    holdout_share: OpenShare | Literal["auto"]
     evidence: list[Literal["transitions", "similarity", "categories", "repeats"]]
 
 
@@ -129,6 +129,18 @@ class ProgressiveSettings(BaseModel):
     contrastive_from_epoch: PositiveInt
     contrastive_weight: NonNegativeFloat
     noise_deviation: NonNegativeFloat
+
+
+class TifuSettings(BaseModel):
+    basket_groups: PositiveInt
+    basket_decay: Share
+    group_decay: Share
+    n_neighbours: PositiveInt
+    own_weight: Share
+
+
+class RecentPopSettings(BaseModel):
+    recent_days: PositiveFloat
 
 
 class TeddySettings(BaseModel):

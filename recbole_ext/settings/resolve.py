@@ -59,7 +59,7 @@ class Settings:
     @property
     def recipe(self) -> str:
         """What tables say of it: a model that is not built on ours follows none of our recipes."""
-        return self.values["recipe"] if self.model.packed else "recbole"
+        return self.values["recipe"] if self.model.packed else "none" if self.model.ours else "recbole"
 
     @property
     def saved_values(self) -> dict[str, Any]:
@@ -135,7 +135,7 @@ def resolve_layers(layers: list[Layer], saved: bool = False) -> Settings:
 
     kinds = dict.fromkeys(model.needs.keys, Any) | {key: type_like(value) for key, value in (values | own).items()}
     kinds |= {
-        key: each.kind for key, each in (NETWORK | COMMON).items() if key in COMMON or (key in own and model.packed)
+        key: each.kind for key, each in (NETWORK | COMMON).items() if key in COMMON or (key in own and model.ours)
     }
     if key := TRANSFORM_KEYS.get(str((own | named).get("transform")), ""):
         kinds[key] = Share

@@ -47,6 +47,7 @@ def dataset_state(dataset: EventDataset) -> tuple[dict[str, Any], dict[str, Any]
         "starts": torch.from_numpy(events.starts),
         "phases": torch.from_numpy(events.phases),
         "times": _stored(events.times),
+        "heads": _stored(events.heads),
         "declared": {name: _stored(column) for name, column in events.columns.items()},
     }
 
@@ -78,7 +79,9 @@ def restore_dataset(config: Any, public: dict[str, Any], private: dict[str, Any]
     users, items = (dataset.columns[field].numpy() for field in (dataset.uid_field, dataset.iid_field))
     starts, phases = (private.get(name, nothing).numpy() for name in ("starts", "phases"))
     declared = {name: column.numpy() for name, column in private.get("declared", {}).items()}
-    dataset.events = Events(users, items, starts, phases, _restored(private.get("times")), declared)
+    dataset.events = Events(
+        users, items, starts, phases, _restored(private.get("times")), declared, _restored(private.get("heads"))
+    )
     dataset.expose_columns()
     return dataset
 

@@ -20,7 +20,7 @@ def current_settings(values: dict[str, Any], version: int) -> dict[str, Any]:
         paper = values.get("recipe") == "paper"
         if values.get("train_batch_size") == 2048 and not paper:  # the default was a number, and shrank all the same
             values = values | {"train_batch_size": "auto"}
-        values = values | {IF_PACKED: _PACKED_1 | (_PAPER_1 if paper else {})}
+        values = values | {"baskets": False, IF_PACKED: _PACKED_1 | (_PAPER_1 if paper else {})}
     return values
 
 
@@ -33,7 +33,7 @@ def current_content(content: dict[str, Any], kind: str) -> dict[str, Any]:
         if content["settings"].get("budget", "auto") != "auto":  # validation never chose one
             content["weights"]["calibration.chosen_budget"].fill_(math.nan)
     elif version == 1 and kind == "histories":
-        content |= {"times": None, "declared": {}}
+        content |= {"times": None, "heads": None, "declared": {}}
     elif version == 1 and kind == "checkpoint":
         content["progress"]["seconds"] = sum(epoch["seconds"] for epoch in content["progress"]["curve"])
     return content | {"format_version": FORMAT_VERSION}

@@ -29,7 +29,7 @@ def memory_bytes(device: torch.device) -> int:
 
 def check_size(config: Any, dataset: EventDataset) -> None:
     """The estimates are lower bounds, so whatever is refused would have failed."""
-    name, n_items, n_cases = config["model"], dataset.item_num, len(dataset.events.targets(TEST))
+    name, n_items, n_cases = config["model"], dataset.item_num, dataset.events.count_cases(TEST)
     available = memory_bytes(config["device"])
     for what, needed in _needs(config, dataset, n_cases).items():
         if needed > available:
@@ -37,7 +37,9 @@ def check_size(config: Any, dataset: EventDataset) -> None:
                 f"{what} needs at least {needed / 2**30:,.0f} GB; "
                 f"the limit is this machine's {available / 2**30:.0f} GB of memory."
             )
-    one_at_a_time = config.model_class.full_sort_predict is AbstractRecommender.full_sort_predict
+    one_at_a_time = (
+        config.model_class.full_sort_predict is AbstractRecommender.full_sort_predict and not config.settings.model.ours
+    )
     if one_at_a_time and "full" in config["eval_args"]["mode"].values():
         cost = f"{name} scores one item at a time, and each full ranking takes {n_cases * n_items:,} scores"
         cure = 'sampled evaluation: --eval_args="{mode: uni100}".'

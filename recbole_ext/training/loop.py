@@ -17,7 +17,7 @@ import torch
 from recbole.utils import WandbLogger
 from torch import Tensor
 
-from recbole_ext.data.events import TRAIN, Events
+from recbole_ext.data.events import Events
 from recbole_ext.errors import UserError
 from recbole_ext.evaluation.evaluator import Evaluator, progress_bar
 from recbole_ext.models.adapter import Adapter, Loader
@@ -109,10 +109,10 @@ class Training:
         hold = min(self.longest_hold, schedule.BLIND_HOLD) if blind else self.longest_hold
         return self._train(self.config["epochs"], hold, evaluator, on_epoch, early)
 
-    def repeat(self, earlier: Progress) -> Progress:
+    def repeat(self, earlier: Progress, early: EarlyPhase | None = None) -> Progress:
         """Train without validation, at the same rates as an earlier training, up to its best epoch."""
         self.progress.hold, self.progress.last = earlier.hold, earlier.last
-        return self._train(earlier.best_epoch, 0, None, None, None)
+        return self._train(earlier.best_epoch, 0, None, None, early)
 
     def _train(
         self,
@@ -125,7 +125,7 @@ class Training:
         state = self.progress
         if self.decays and not hold and state.hold is None:
             self._begin_decay(epochs)
-        early = early if state.hold is None else None
+        early = early if state.hold is None or len(state.curve) < state.hold else None
         if early:
             self.loader = early.adapter.loader()
         if epochs and not state.curve:
@@ -144,11 +144,11 @@ class Training:
                 on_epoch(epoch, entry["valid"])
             levelled = self.settings.hold_epochs == "auto" and schedule.has_levelled_off(state.curve)
             if self.decays and state.hold is None and (epoch == hold or levelled):
-                if early:
-                    with self.updater.averaged():
-                        early.stage()
-                    del self.loader
                 self._begin_decay(epochs)
+            if early and epoch == state.hold:
+                with self.updater.averaged():
+                    early.stage()
+                del self.loader
             state.finished = last or (not self.decays and state.stale > self.config["stopping_step"])
             state.seconds += time.perf_counter() - began
             self._save()
@@ -160,7 +160,7 @@ class Training:
         if length := self.settings.spectral_start:
             table = self.model.item_embedding.weight
             counts = events.training_counts(len(table))
-            vectors = spectral_vectors(events.items, events.starts, events.targets(TRAIN), counts, table.shape[1])
+            vectors = spectral_vectors(events.items, events.starts, events.followers(), counts, table.shape[1])
             table.data.add_(vectors.to(table.device), alpha=length)
 
     def _begin_decay(self, epochs: int) -> None:

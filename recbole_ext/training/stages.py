@@ -52,7 +52,7 @@ class Fitting:
         """A new model, trained on other events for as long as this one was."""
         log.info("Training the %s, up to epoch %d.", name, self.training.progress.best_epoch)
         other = Fitting(Evaluator(build_model(self.dataset.with_events(events))), self._folder, name, chosen)
-        other.training.repeat(self.training.progress)
+        other.training.repeat(self.training.progress, other.early_phase() if chosen is not None else None)
         self.resumed_seconds += other.resumed_seconds
         return other
 

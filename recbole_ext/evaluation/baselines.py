@@ -1,0 +1,33 @@
+"""The best of the cheap baselines, which shows whether a model earns its keep."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from recbole_ext.data.events import Cases
+from recbole_ext.evaluation.evaluator import MIN_SAMPLE, Evaluator, Query
+from recbole_ext.models.counting import CountingAdapter
+from recbole_ext.models.personaltop import PersonalTop
+from recbole_ext.models.recentpop import RecentPop
+from recbole_ext.models.tifuknn import MAX_CUSTOMERS, TIFUKNN
+from recbole_ext.ranking.pipeline import Policy
+from recbole_ext.settings.model_entries import entry_of_class
+
+MAX_PAIRS = 2 * 10**9  # of cases and customers, above which TIFU-KNN is no longer cheap
+
+
+def best_baseline(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
+    """Its name and its test metrics. It is chosen on validation or, without that, in its own favour on the test."""
+    dataset, policy = evaluator.dataset, Policy(evaluator.policy.mask_seen)
+    near = dataset.has_baskets and len(cases) * min(dataset.user_num, MAX_CUSTOMERS) <= MAX_PAIRS
+    rivals = []
+    for kind in (PersonalTop, RecentPop, *[TIFUKNN] * near):
+        model = kind(evaluator.config.final_config_dict | entry_of_class(kind).defaults(), dataset)
+        rivals.append(Evaluator(CountingAdapter(model.to(evaluator.config["device"]), dataset)))
+    sample = (evaluator.valid if len(evaluator.valid) else cases).sample(MIN_SAMPLE, 0)
+    sign = 1 if evaluator.config["valid_metric_bigger"] else -1
+    best = max(
+        rivals, key=lambda each: sign * each.valid_metric_of(each.validated(sample, each.stopping_metrics, policy))
+    )
+    (ranking,) = best.run(cases, [Query(policy, max(best.metrics.topk), best.metrics.details)])
+    return {"model": type(best.model).__name__, "test": best.metrics.measure(ranking)["all"]}
