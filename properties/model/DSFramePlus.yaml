@@ -2,7 +2,7 @@
 extends: FastSASRec
 control: FastSASRec
 
-# Fast system. With the same values, FastSASRec is its exact control.
+# Fast system. With the same values, FastSASRec is its control.
 recency_bias: True            # a learned bias by distance and a weighted mean of the inputs, in place of positions
 history_dropout_prob: 0.3     # share of earlier items that each position loses in training
 softmax_negatives: 3072       # shared uniform negatives
