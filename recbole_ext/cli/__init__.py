@@ -6,6 +6,7 @@ A module that sets `TAKES_SETTINGS` also gets every other `--key=value`, as text
 from __future__ import annotations
 
 import argparse
+import pkgutil
 import shlex
 import sys
 from importlib import import_module
@@ -15,7 +16,7 @@ from recbole_ext import __version__
 from recbole_ext.errors import DatasetUnavailable, UserError, did_you_mean
 from recbole_ext.host import own_process
 
-COMMANDS = ("train", "resume", "evaluate", "recommend", "convert", "compare", "tune")
+COMMANDS = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.name != "shared")
 
 
 class _Parser(argparse.ArgumentParser):
