@@ -131,6 +131,20 @@ def test_the_item_file_never_changes_the_interactions_or_the_candidates(load):
     assert load(category_column="none").catalogue.n_categories == 0
 
 
+@pytest.mark.parametrize("load_col", [{"inter": []}, {"item": ["price"]}])
+def test_new_items_are_those_that_never_had_an_event(load, load_col):
+    item = "item_id:token\tgenre:token\tprice:float\na\tx\t1\nrare\tx\t1\n0new\ty\t1\ndear\tz\t9\n"
+    settings = {"new_items": True, "item_inter_num_interval": "[2,inf)", "load_col": load_col}
+    dataset = load(HEADER + ROWS + "u\trare\t9\n", item, **settings)
+    assert dataset.item_tokens[1:].tolist() == ["0new", "a", "b", "c", "d", "dear"]
+    assert history(dataset) == list("abcd")
+    assert dataset.catalogue.item_categories[1:, 0].tolist() == [2, 1, 0, 0, 0, 3]
+    item += "b\tx\t1\nc\tx\t1\nd\tx\t1\n"
+    cheap = load(item=item, val_interval={"price": "[0,5]"}, **settings)
+    assert cheap.item_tokens[1:].tolist() == ["0new", "a", "b", "c", "d"]
+    assert load(HEADER + ROWS, dataset="no-item-file", new_items=True).item_num == 5
+
+
 def test_columns_that_a_setting_names_are_loaded(load):
     header = HEADER.replace("\n", "\trating:float\n")
     rows = "".join(f"u\t{item}\t{time}\t{time}\n" for time, item in enumerate("abcdef"))

@@ -36,7 +36,7 @@ class _JoiningFrame(pd.DataFrame):
 
 
 class LoadedDataset(SequentialDataset):
-    """Ids are text, and are numbered in sorted order. User and item files never add a user or an item."""
+    """Ids are text, and are numbered in sorted order. Only under `new_items` does a feature file add any."""
 
     inter_feat: Any
     user_feat: Any
@@ -151,10 +151,13 @@ class LoadedDataset(SequentialDataset):
         if self.inter_feat.empty:
             raise UserError(f"The dataset '{self.dataset_name}' has no interactions.")
         self.feat_name_list = self._build_feat_name_list()
+        with_events = self._tokens_in_events(self.alias["item_id"]) if self.config["new_items"] else set()
         if self.benchmark_filename_list is None:
             self._data_filtering()
+        self.new_items = self._listed_items() - with_events if self.config["new_items"] else set()
         self._keep_features_of_known_ids()
         self._remap_ID_all()
+        del self.new_items
         self._user_item_feat_preparation()
         self._fill_nan()
         names = (self.time_field, self.basket_field, *self.config.inputs.columns)
@@ -217,23 +220,34 @@ class LoadedDataset(SequentialDataset):
         if len(rows) < len(self.inter_feat):
             self.inter_feat = self.inter_feat.iloc[rows]
 
+    def _tokens_in_events(self, fields: np.ndarray) -> set[str]:
+        parts = [
+            _tokens(self.inter_feat[field], self.field2type[field]) for field in fields if field in self.inter_feat
+        ]
+        return {token for part in parts for token in part.categories.tolist()}
+
+    def _listed_items(self) -> set[str]:
+        """Those of the item file that `val_interval` allows, whether or not `load_col` names the file."""
+        listed, path = self.item_feat, Path(self.dataset_path, f"{self.dataset_name}.item")
+        if listed is None:
+            if not path.is_file():
+                return set()
+            file = AtomicFile(path, self.config["field_separator"], self.config["encoding"])
+            file.require(self.iid_field, "ITEM_ID_FIELD, which new_items=True needs")
+            listed = file.read([self.iid_field])
+        return set(listed[self.iid_field].tolist())
+
     def _keep_features_of_known_ids(self) -> None:
-        for name, alias in (("user_feat", self.alias["user_id"]), ("item_feat", self.alias["item_id"])):
-            if (feat := getattr(self, name)) is not None:
-                known = [
-                    _tokens(self.inter_feat[field], self.field2type[field])
-                    for field in alias
-                    if field in self.inter_feat
-                ]
-                setattr(
-                    self, name, feat[feat[alias[0]].isin({token for part in known for token in part.categories})].copy()
-                )
+        for kind, others in (("user", set()), ("item", self.new_items)):
+            if (feat := getattr(self, f"{kind}_feat")) is not None:
+                alias = self.alias[f"{kind}_id"]
+                setattr(self, f"{kind}_feat", feat[feat[alias[0]].isin(self._tokens_in_events(alias) | others)].copy())
 
     def _remap(self, remap_list: list[tuple[pd.DataFrame, str, FeatureType]]) -> None:
         columns = [_tokens(feat[field], kind) for feat, field, kind in remap_list]
-        vocabulary = pd.Index(
-            sorted({token for column in columns for token in column.categories.tolist()}), dtype=object
-        )
+        tokens = {token for column in columns for token in column.categories.tolist()}
+        tokens |= self.new_items if remap_list[0][1] == self.iid_field else set()
+        vocabulary = pd.Index(sorted(tokens), dtype=object)
         id_to_token = np.array(["[PAD]", *vocabulary], dtype=object)
         token_to_id = {token: index for index, token in enumerate(id_to_token)}
         for (feat, field, kind), column in zip(remap_list, columns, strict=True):

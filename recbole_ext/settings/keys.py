@@ -75,6 +75,8 @@ class RunKeys(BaseModel):
     vector_column: str | None = _default("auto", "the .item column of vectors, for a model that reads them")
     baskets: Annotated[Auto | bool, Role.PROTOCOL] = _default("auto", "split, train and test by whole orders")
     has_baskets: Annotated[bool, Role.PROTOCOL] = _default(False, "what convert found, which `baskets: auto` follows")
+    new_items: Annotated[bool, Role.PROTOCOL] = _default(False, "items that only the .item file lists are candidates")
+    retrain_with_valid: Annotated[bool, Role.PROTOCOL] = _default(False, "train on validation events too, then test")
     baselines: Annotated[bool, Role.MEASURING] = _default(False, "also test the best of the cheap baselines")
     read_as: dict[str, Any] | None = _default(None, "convert's options, with which files of requests are read too")
     basket_column: Annotated[str | None, Role.PROTOCOL] = _default("auto", "the .inter column of baskets")
