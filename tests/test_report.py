@@ -43,7 +43,8 @@ def test_a_runs_report_has_its_results_and_figures(runs):
     assert f"{runs[1].metrics['test']['ndcg@10']:.4f}" in text
     assert "Leave-one-out, full ranking" in text and "oracle" in text
     figures = [{path.stem for path in run.path.glob("figures/*") if path.read_bytes()[:4] == b"%PDF"} for run in runs]
-    assert figures == [{"groups", "lengths", "diversity"}, {"groups", "lengths", "diversity", "learning", "budget"}]
+    always = {"groups", "targets", "lengths", "diversity"}
+    assert figures == [always, always | {"learning", "budget"}]
 
 
 def test_a_failure_to_draw_loses_no_result(toy, monkeypatch, caplog):
@@ -69,6 +70,6 @@ def test_a_comparison_in_a_browser(runs):
     command = [chromium, *flags, Path("probe.html").resolve().as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.S)[1]))
-    assert seen["images"] == [True] * 6 and len(list(Path("figures").glob("toy-*.pdf"))) == 6
+    assert seen["images"] == [True] * 7 and len(list(Path("figures").glob("toy-*.pdf"))) == 7
     assert LABEL in seen["cells"] and f"{runs[1].metrics['test']['ndcg@10']:.4f}" in seen["cells"]
     assert not seen["foreign"] and not seen["overflow"]

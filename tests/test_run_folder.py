@@ -48,7 +48,7 @@ def test_the_files_of_a_run_agree(run):
     assert [metrics["data"][key] for key in ("users", "items", "interactions")] == [40, 30, sum(map(len, histories))]
     assert {"ndcg@5", "hit@10", "recall@20", "categoryentropy@10", "slow_rate"} < metrics["test"].keys()
     assert {"epochs", "train_seconds", "targets_per_second", "test_seconds"} < metrics["timing"].keys()
-    assert [sum(group["users"] for group in view.values()) for view in metrics["groups"].values()] == [40, 16]
+    assert [sum(group["users"] for group in view.values()) for view in metrics["groups"].values()] == [40, 16, 40]
     header = "case_id,user_id,target,history_length,rank,rank_unmasked,route,length_group,popularity_group"
     assert (list(cases[0])[:9], list(lists[0])) == (
         header.split(","),

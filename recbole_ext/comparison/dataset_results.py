@@ -8,7 +8,7 @@ from typing import Any
 from recbole_ext.comparison.gains import Row
 from recbole_ext.report.text_table import TextTable
 from recbole_ext.runs.folder import Run
-from recbole_ext.runs.wording import describe_protocol, group_label, metric_label
+from recbole_ext.runs.wording import describe_protocol, group_label, metric_label, unseen_notes
 
 SIGNIFICANT = 0.05
 METHOD = (
@@ -34,6 +34,12 @@ class DatasetResults:
         """Those of any one run, for the data and protocol that all share."""
         return next(run for runs in self.runs.values() for run in runs).metrics
 
+    @property
+    def every_note(self) -> list[str]:
+        """The notes on the entries, and what their runs found about the data."""
+        found = (note for runs in self.runs.values() for run in runs for note in unseen_notes(run.metrics["protocol"]))
+        return [*self.notes, *dict.fromkeys(found)]
+
     def select(self, masked: bool, group: str, metric: str) -> dict[str, Row]:
         return {row.model: row for row in self.rows if (row.masked, row.group, row.metric) == (masked, group, metric)}
 
@@ -42,7 +48,7 @@ class DatasetResults:
         return {row.group: group_label(row.group, protocol) for row in self.rows if row.group != "all"}
 
     def tables(self) -> list[TextTable]:
-        """Means, gains and user groups; masked, if the protocol masks, and then unmasked."""
+        """Means, gains and groups; masked, if the protocol masks, and then unmasked."""
         tables = []
         for masked in dict.fromkeys(row.masked for row in self.rows):
             suffix = f"{self.dataset}, {'masked' if masked else 'unmasked'}"
@@ -66,7 +72,7 @@ class DatasetResults:
                     f"Results: {suffix}", caption, ["Model", "Recipe", "Seeds", *map(metric_label, shown)], means, 2
                 ),
                 TextTable(f"Gain over {reference}: {suffix}", caption, ["Metric", "Model", *_GAIN_HEADER], gains, 2),
-                TextTable(f"User groups: {suffix}", caption, ["Group", "Model", headline, *_GAIN_HEADER], groups, 2),
+                TextTable(f"Groups: {suffix}", caption, ["Group", "Model", headline, *_GAIN_HEADER], groups, 2),
             ]
         return [table for table in tables if table.rows]
 

@@ -31,14 +31,14 @@ def terminal(sections: list[DatasetResults]) -> str:
     blocks: list[str] = []
     for section in sections:
         blocks += map(for_terminal, section.tables())
-        blocks.append("\n".join(textwrap.fill(note, 120, subsequent_indent="  ") for note in section.notes))
+        blocks.append("\n".join(textwrap.fill(note, 120, subsequent_indent="  ") for note in section.every_note))
     return "\n\n".join([*blocks, textwrap.fill(METHOD, 120)])
 
 
 def markdown(title: str, sections: list[DatasetResults]) -> str:
     blocks = [f"# {_markdown(title)}", _markdown(METHOD)]
     for section in sections:
-        blocks += [f"## {_markdown(section.dataset)}", "\n".join(f"- {_markdown(note)}" for note in section.notes)]
+        blocks += [f"## {_markdown(section.dataset)}", "\n".join(f"- {_markdown(note)}" for note in section.every_note)]
         for table in section.tables():
             blocks += [f"### {_markdown(table.title)}", _markdown(table.caption), grid(table, "pipe", _markdown)]
     return "\n\n".join(blocks) + "\n"
@@ -49,7 +49,7 @@ def latex(sections: list[DatasetResults]) -> str:
     blocks = []
     for section in sections:
         for table in section.tables():
-            caption = _latex(" ".join([f"{table.title}.", table.caption, *section.notes, METHOD]))
+            caption = _latex(" ".join([f"{table.title}.", table.caption, *section.every_note, METHOD]))
             body = grid(table, "latex_raw", _latex)
             blocks.append(f"\\begin{{table}}\n\\centering\\small\n\\caption{{{caption}}}\n{body}\n\\end{{table}}\n")
     return "\n".join(blocks)

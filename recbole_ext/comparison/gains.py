@@ -45,6 +45,8 @@ def score(dataset: str, runs: dict[str, list[Run]]) -> list[Row]:
         measured = [_measure(run) for run in seeds]
         recipe = seeds[0].metrics["recipe"] if seeds else ""
         for cell in measured[0] if seeds else ():
+            if not all(cell in each for each in measured):  # an older run has fewer groups
+                continue
             means, by_user = zip(*(each[cell] for each in measured), strict=True)
             deviation = float(np.std(means, ddof=1)) if len(means) > 1 else None
             row = Row(dataset, label, recipe, *cell, float(np.mean(means)), deviation, len(means))

@@ -27,17 +27,17 @@ def _part(section: DatasetResults) -> Part:
     metrics, headline = section.metrics, section.columns[0]
     masked = metrics["protocol"]["mask_seen"]
     runs = {label: seeds[0] for label, seeds in section.runs.items() if seeds}
-    groups = {name: section.select(masked, group, headline) for group, name in section.group_labels().items()}
+    groups = {group: section.select(masked, group, headline) for group in section.group_labels()}
     by_group = {label: {name: rows[label].mean for name, rows in groups.items() if label in rows} for label in runs}
     charts = [
         _gains(section.select(masked, "all", headline), list(runs)),
         figures.learning(runs),
-        figures.groups(by_group, headline),
+        *figures.groups(by_group, metrics["protocol"], headline),
         figures.lengths(next(iter(runs.values()))),
         figures.budgets(runs),
         figures.diversity(runs),
     ]
-    notes = [*section.notes, "The learning, budget and diversity curves are those of each entry's first seed."]
+    notes = [*section.every_note, "The learning, budget and diversity curves are those of each entry's first seed."]
     folders = "\n".join(f"{label}: {run.path.name}" for label, seeds in section.runs.items() for run in seeds)
     prefix = f"{safe_name(section.dataset)}-"
     return Part(section.dataset, data_facts(metrics), notes, section.tables(), charts, prefix, {"Runs": folders})

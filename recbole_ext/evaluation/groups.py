@@ -1,4 +1,4 @@
-"""DS-Frame's user groups: by the length of the training history, and by its items' popularity."""
+"""Groups of test cases, which are DS-Frame's user groups, and groups of their targets."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from recbole_ext.data.events import TRAIN, Cases, Events
 
 CENTRAL_MASS = (0.01, 0.99)  # the quantiles of length between which the elbow is sought
 KINDS = ("common", "challenging")
+TARGET_KINDS = {"item": ("new", "tail", "head"), "purchase": ("repeat", "first")}
+HEAD_SHARE = 0.2  # of the items that have a training event
 
 
 @dataclass(frozen=True)
@@ -62,3 +64,26 @@ def group_cases(events: Events, cases: Cases, threshold: int | None, popularity_
     popularity[order[:size]], popularity[order[len(order) - size :]] = "challenging", "common"
     labels = {"length": np.where(own_lengths > threshold, "challenging", "common"), "popularity": popularity}
     return Groups(labels, threshold, *length_ccdf(lengths))
+
+
+def item_kinds(counts: np.ndarray) -> np.ndarray:
+    """Each item's place in `TARGET_KINDS["item"]`, from its training events. Items that tie at the cut are tail."""
+    trained = np.sort(counts[counts > 0])[::-1]
+    return (counts > 0).astype(np.int8) + (counts > trained[int(HEAD_SHARE * len(trained))])
+
+
+def group_targets(events: Events, cases: Cases) -> dict[str, np.ndarray]:
+    """For each view, each target's kind. Baskets also tell whether the customer has bought the item before."""
+    kinds = {"item": item_kinds(events.training_counts(int(events.items.max()) + 1))[cases.targets]}
+    if events.heads is not None:
+        kinds["purchase"] = (~events.repeats()[cases.events]).astype(np.int8)
+    return {view: np.array(TARGET_KINDS[view], dtype=object)[each] for view, each in kinds.items()}
+
+
+def unseen_shares(events: Events, cases: Cases) -> dict[str, float]:
+    """The share of the cases whose user has no training event, and of the targets whose item has none."""
+    trained = events.phases == TRAIN
+    return {
+        "unseen_user_share": float(np.mean(~np.isin(np.asarray(cases.histories.users), events.users[trained]))),
+        "unseen_item_share": float(np.mean(~np.isin(cases.targets, events.items[trained]))),
+    }

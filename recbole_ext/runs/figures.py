@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from recbole_ext.report.chart import COLOURS, GREY, Chart, Legend, colours
 from recbole_ext.runs.folder import CURVES, ROUTING, Run
-from recbole_ext.runs.wording import metric_label
+from recbole_ext.runs.wording import ITEM_GROUPS, group_label, metric_label
 
 POLICY_LINES = {"learned": "-", "random": ":", "oracle": "--"}
 
@@ -53,30 +53,30 @@ def lengths(run: Run) -> Chart | None:
     return Chart("lengths", "History lengths", "The log-CCDF. Histories beyond the dashed line count as long.", draw)
 
 
-def groups(values: dict[str, dict[str, float]], metric: str) -> Chart | None:
-    """`values` holds, for each label, the metric by the group's name."""
-    if not (names := list(dict.fromkeys(name for each in values.values() for name in each))):
-        return None
+def groups(values: dict[str, dict[str, float]], protocol: dict[str, Any], metric: str) -> list[Chart | None]:
+    """Of users and of targets. `values` holds, for each label, the metric under names such as "length/common"."""
 
-    def draw(axes: Axes) -> Legend:
-        width, legend = 0.76 / len(values), []
-        for index, (label, each) in enumerate(values.items()):
-            places = np.arange(len(names)) + (index - (len(values) - 1) / 2) * width
-            bars = axes.bar(places, [each.get(name, 0) for name in names], 0.9 * width, color=colours(values)[label])
-            legend.append((bars, label))
-        axes.set_xticks(
-            range(len(names)), [name.replace(" (", "\n(").replace(" t", "\nt").replace(" p", "\np") for name in names]
-        )
-        axes.set(ylabel=f"Test {metric_label(metric)}")
-        axes.grid(axis="x", visible=False)
-        return legend if len(values) > 1 else []
+    def bars(name: str, title: str, caption: str, views: tuple[str, ...]) -> Chart | None:
+        if not (shown := [*dict.fromkeys(key for each in values.values() for key in each if key.startswith(views))]):
+            return None
 
-    return Chart(
-        "groups",
-        "User groups",
-        "By the length of a history, the popularity of its items and, in baskets, the kind of purchase.",
-        draw,
-    )
+        def draw(axes: Axes) -> Legend:
+            width, legend = 0.76 / len(values), []
+            for index, (label, each) in enumerate(values.items()):
+                places = np.arange(len(shown)) + (index - (len(values) - 1) / 2) * width
+                heights = [each.get(key, np.nan) for key in shown]
+                legend.append((axes.bar(places, heights, 0.9 * width, color=colours(values)[label]), label))
+            axes.set_xticks(range(len(shown)), [group_label(key, protocol).replace(" ", "\n", 1) for key in shown])
+            axes.set(ylabel=f"Test {metric_label(metric)}")
+            axes.grid(axis="x", visible=False)
+            return legend if len(values) > 1 else []
+
+        return Chart(name, title, caption, draw)
+
+    return [
+        bars("groups", "User groups", "By a history's length, and its items' popularity.", ("length", "popularity")),
+        bars("targets", "Kinds of target", ITEM_GROUPS, ("item", "purchase")),
+    ]
 
 
 def budgets(runs: dict[str, Run]) -> Chart | None:

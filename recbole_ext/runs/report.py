@@ -12,10 +12,10 @@ def write_run_report(run: Run) -> None:
     metrics = run.metrics
     protocol, timing, runs = metrics["protocol"], metrics["timing"], {metrics["model"]: run}
     headline = protocol["valid_metric"]
-    groups = groups_of(metrics)
+    groups = {name: group[headline] for name, group in groups_of(metrics).items()}
     charts = [
         figures.learning(runs),
-        figures.groups({metrics["model"]: {name: group[headline] for name, group in groups.items()}}, headline),
+        *figures.groups({metrics["model"]: groups}, protocol, headline),
         figures.lengths(run),
         figures.budgets(runs),
         figures.diversity(runs),

@@ -14,7 +14,7 @@ from recbole_ext.data.events import TEST, TRAIN, VALID, Cases
 from recbole_ext.evaluation import routing
 from recbole_ext.evaluation.baselines import best_baseline
 from recbole_ext.evaluation.evaluator import Evaluator, Query
-from recbole_ext.evaluation.groups import Groups, group_cases
+from recbole_ext.evaluation.groups import TARGET_KINDS, Groups, group_cases, group_targets, unseen_shares
 from recbole_ext.evaluation.measuring import MetricSet
 from recbole_ext.files import spreadsheet_text, write_csv, write_json
 from recbole_ext.metrics.registry import find_metric
@@ -35,7 +35,7 @@ class Results:
     metrics: dict[str, Any]
     curves: dict[str, Any] = field(default_factory=dict)
     routing: dict[str, Any] | None = None
-    tested: tuple[Ranking, Ranking, Groups] | None = None  # as served, unmasked, and the groups
+    tested: tuple[Ranking, Ranking, Groups, dict[str, np.ndarray]] | None = None  # served, unmasked, and the groups
 
     def write_details(self, path: Path) -> None:
         write_json(path / folder.CURVES, self.curves)
@@ -44,7 +44,9 @@ class Results:
         if self.tested:
             self._write_cases(path, *self.tested)
 
-    def _write_cases(self, path: Path, served: Ranking, unmasked: Ranking, groups: Groups) -> None:
+    def _write_cases(
+        self, path: Path, served: Ranking, unmasked: Ranking, groups: Groups, kinds: dict[str, np.ndarray]
+    ) -> None:
         dataset, histories = self.evaluator.dataset, self.cases.histories
         users, items = (
             np.array([*map(spreadsheet_text, tokens)], dtype=object)
@@ -67,8 +69,7 @@ class Results:
         columns |= {name: each for name, each in values.items() if each.ndim}
         of_targets = {"target", "rank", "rank_unmasked"}  # a case has a row for each
         columns = {name: each if name in of_targets else each[self.cases.owners] for name, each in columns.items()}
-        if dataset.has_baskets:
-            columns["purchase_group"] = _purchases(self.evaluator, self.cases)
+        columns |= {f"{view}_group": labels for view, labels in reversed(kinds.items())}
         write_csv(
             path / folder.USERS, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True)
         )
@@ -167,7 +168,8 @@ def _test(results: Results) -> None:
         paths = routing.Paths(*rankings[-2:]) if policy.routing else None
     served, unmasked = rankings[0], rankings[len(queries) - 1]
 
-    groups = group_cases(evaluator.dataset.events, cases, config["length_threshold"], config["popularity_share"])
+    events = evaluator.dataset.events
+    groups = group_cases(events, cases, config["length_threshold"], config["popularity_share"])
     members = groups.members()
     measured = chosen.measure(served, members)
     metrics["test"] = measured["all"] | evaluator.slow_rate(served)
@@ -176,25 +178,24 @@ def _test(results: Results) -> None:
         view, kind = name.split("/")
         sizes = {"users": len(np.unique(np.asarray(cases.histories.users)[rows])), "cases": int(rows.sum())}
         metrics["groups"].setdefault(view, {})[kind] = sizes | measured[name] | evaluator.slow_rate(served[rows])
-    for kind in ("repeat", "first") if evaluator.dataset.has_baskets else ():
-        targets = _purchases(evaluator, cases) == kind
-        part, users = served.of_targets(targets), np.asarray(cases.histories.users)[cases.owners[targets]]
-        figures = chosen.measure(part)["all"] | evaluator.slow_rate(part) if targets.any() else {}
-        metrics["groups"].setdefault("purchase", {})[kind] = {
-            "users": len(np.unique(users)),
-            "cases": len(part.slow),
-        } | figures
-    metrics["protocol"]["length_threshold"] = groups.length_threshold
+    kinds = group_targets(events, cases)
+    for view, labels in kinds.items():
+        metrics["groups"][view] = {
+            kind: _of_targets(evaluator, cases, served, labels == kind) for kind in TARGET_KINDS[view]
+        }
+    metrics["protocol"] |= {"length_threshold": groups.length_threshold} | unseen_shares(events, cases)
     metrics["timing"]["test_seconds"] = time.perf_counter() - began
-    results.tested = served, unmasked, groups
+    results.tested = served, unmasked, groups, kinds
     results.curves["length_ccdf"] = {"lengths": groups.lengths.tolist(), "shares": groups.ccdf.tolist()}
     if paths:
         results.routing = routing.analyse(evaluator, cases, paths, served.slow, members)
 
 
-def _purchases(evaluator: Evaluator, cases: Cases) -> np.ndarray:
-    """Whether the customer has bought each target before."""
-    return np.where(evaluator.dataset.events.repeats()[cases.events], "repeat", "first")
+def _of_targets(evaluator: Evaluator, cases: Cases, served: Ranking, chosen: np.ndarray) -> dict[str, float]:
+    """The results as if only the `chosen` targets were there, over the cases that have one."""
+    part, users = served.of_targets(chosen), np.asarray(cases.histories.users)[cases.owners[chosen]]
+    sizes = {"users": len(np.unique(users)), "cases": len(part.slow), "targets": int(chosen.sum())}
+    return sizes | (evaluator.metrics.measure(part)["all"] | evaluator.slow_rate(part) if chosen.any() else {})
 
 
 def _dial_curve(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:

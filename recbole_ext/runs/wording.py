@@ -15,6 +15,9 @@ FITTED_ON_VALIDATION = (
     "The slow system was fitted on validation targets, so the results are not comparable with published ones. "
     "Validation figures are cross-fitted."
 )
+ITEM_GROUPS = (
+    "Of the targets, new items have no training event, and head items are the most popular fifth of the others."
+)
 _SPLITS = {"LS": "leave-one-out", "RS": "split by ratio", "TS": "global time split"}
 
 
@@ -51,6 +54,7 @@ def protocol_notes(metrics: dict[str, Any]) -> list[str]:
         )
     if protocol["tied_share"]:
         notes.append(f"{protocol['tied_share']:.1%} of the test targets have the same time as the event before.")
+    notes += unseen_notes(protocol)
     if protocol["events_without_history"]:
         notes.append(f"{protocol['events_without_history']:,} held-out events have no history, and are not scored.")
     if protocol["valid_is_sample"]:
@@ -78,6 +82,20 @@ def protocol_notes(metrics: dict[str, Any]) -> list[str]:
     return notes
 
 
+def unseen_notes(protocol: dict[str, Any]) -> list[str]:
+    users, items = (protocol.get(f"unseen_{kind}_share") for kind in ("user", "item"))
+    if not (users or items):
+        return []
+    return [
+        f"Training never saw the user of {_share(users)} of the test cases, "
+        f"nor the item of {_share(items)} of their targets."
+    ]
+
+
+def _share(share: Any) -> str:
+    return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
 def group_label(name: str, protocol: dict[str, Any]) -> str:
     """length/common -> Short histories (<= 9), and so on."""
     threshold = protocol.get("length_threshold")
@@ -86,6 +104,9 @@ def group_label(name: str, protocol: dict[str, Any]) -> str:
         "length/challenging": f"Long histories (> {threshold})",
         "popularity/common": "Mainstream tastes",
         "popularity/challenging": "Niche tastes",
+        "item/new": "New items",
+        "item/tail": "Tail items",
+        "item/head": "Head items",
         "purchase/repeat": "Repeat purchases",
         "purchase/first": "First purchases",
     }[name]
@@ -103,9 +124,9 @@ def summarise(run: Run) -> str:
 
 
 def groups_of(metrics: dict[str, Any]) -> dict[str, dict[str, float]]:
-    """The user groups that have cases, by label."""
+    """The groups that have cases, under names such as "length/common"."""
     return {
-        group_label(f"{view}/{kind}", metrics["protocol"]): group
+        f"{view}/{kind}": group
         for view, kinds in metrics["groups"].items()
         for kind, group in kinds.items()
         if group["cases"]
@@ -156,10 +177,17 @@ def _groups(metrics: dict[str, Any], groups: dict[str, dict[str, float]]) -> Tex
         "slow_rate",
     )
     keys = [key for key in metrics["test"] if key in shown]
-    rows = [[name, f"{group['users']:,}", *(_figure(group.get(key)) for key in keys)] for name, group in groups.items()]
-    caption = "Short histories and mainstream tastes are DS-Frame's common users; the others are its challenging ones."
+    rows = [
+        [group_label(name, metrics["protocol"]), f"{group['users']:,}", f"{group['cases']:,}"]
+        + [_figure(group.get(key)) for key in keys]
+        for name, group in groups.items()
+    ]
+    caption = "Short histories and mainstream tastes are DS-Frame's common users; long and niche, its challenging ones."
+    caption += f"\n{ITEM_GROUPS}" * ("item" in metrics["groups"])
     masking = "masked" if metrics["protocol"]["mask_seen"] else "unmasked"
-    return TextTable(f"Test results by group, {masking}", caption, ["Group", "Users", *map(metric_label, keys)], rows)
+    return TextTable(
+        f"Test results by group, {masking}", caption, ["Group", "Users", "Cases", *map(metric_label, keys)], rows
+    )
 
 
 def _routing(routing: dict[str, Any], protocol: dict[str, Any]) -> list[TextTable]:
