@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -48,6 +49,15 @@ class Catalogue:
         weights = 1 / np.bincount(items)[items]
         shape = (len(self.item_categories), self.n_categories)
         return sp.csr_array((weights, (items, self.item_categories[items, slots] - 1)), shape=shape)
+
+    def hash_categories(self, digest: hashlib._Hash) -> None:
+        digest.update(self.item_categories.tobytes())
+
+    def hash_content(self, digest: hashlib._Hash, config: Any) -> None:
+        """The vectors and titles that the model reads."""
+        if self.vectors is not None:
+            digest.update(np.ascontiguousarray(self.vectors).data)
+        digest.update("\n".join(self.titles * config.inputs.titles).encode())
 
     def require_categories(self, needed_by: str) -> None:
         self._require(self.n_categories > 0, "categories", "category_column", needed_by)

@@ -116,6 +116,9 @@ class Events:
     def all_for_training(self) -> Events:
         return replace(self, phases=np.minimum(self.phases, TRAIN))
 
+    def validation_for_training(self) -> Events:
+        return replace(self, phases=np.where(self.phases == VALID, TRAIN, self.phases).astype(np.int8))
+
     def hold_out(self, share: float) -> Events:
         """The training events alone, with the latest `share` of each user's cases, at least one, for validation."""
         cases = self.cases(TRAIN)

@@ -18,6 +18,7 @@ class Inputs:
     """A model's class attribute `inputs`."""
 
     times: bool = False  # each event's exact time, in seconds
+    times_if_any: bool = False  # the same where the data has times; in a request without them they are NaN
     baskets: bool = False  # the number of each event's basket in its history, from 1
     columns: tuple[str, ...] = ()  # other token or float columns of the .inter file
     categories: bool = False

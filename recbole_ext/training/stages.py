@@ -97,6 +97,15 @@ def fit(evaluator: Evaluator, folder: Path | None, on_epoch: EpochCallback | Non
 
 def refit(fitted: Fitting) -> Any:
     """A new model, trained on every event for the chosen number of epochs."""
-    again = fitted.train_another("refit", fitted.dataset.events.all_for_training(), fitted.model)
+    return _fit_again(fitted, "refit", fitted.dataset.events.all_for_training())
+
+
+def retrain_with_valid(fitted: Fitting) -> Any:
+    """As `refit`, on the training and validation events."""
+    return _fit_again(fitted, "retraining", fitted.dataset.events.validation_for_training())
+
+
+def _fit_again(fitted: Fitting, name: str, events: Events) -> Any:
+    again = fitted.train_another(name, events, fitted.model)
     again.finish()
     return again.model
