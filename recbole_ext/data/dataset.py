@@ -123,7 +123,7 @@ class EventDataset(LoadedDataset):
             phases = np.repeat(split(users[firsts], times[firsts], kept=kept), sizes)
 
         columns = {name: self.exact[name][order].astype(column_type(self, name)) for name in inputs.columns}
-        if times is not None and (inputs.times or heads is not None):
+        if times is not None and (inputs.times or inputs.times_if_any or heads is not None):
             columns[TIME] = in_seconds(times)
         if heads is not None:
             columns[BASKET] = basket_numbers(heads, starts)
@@ -222,16 +222,18 @@ class EventDataset(LoadedDataset):
     @property
     def features_fingerprint(self) -> str:
         """A hash of what else a model or a metric may read: other columns, features and categories."""
-        digest = hashlib.sha256(self.catalogue.item_categories.tobytes())
+        digest = hashlib.sha256()
+        self.catalogue.hash_categories(digest)
         tables = [self.columns] + [feat.interaction for feat in (self.user_feat, self.item_feat) if feat is not None]
         for table in tables:
             for name in sorted(table.keys() - {self.uid_field, self.iid_field}):
                 digest.update(table[name].contiguous().numpy().data)
         for weights in self._preloaded_weight.values():
             digest.update(weights.tobytes())
-        for column in (*self.events.columns.values(), *[self.catalogue.vectors] * self.config.inputs.vectors):
-            digest.update(np.ascontiguousarray(column).data)
-        digest.update("\n".join(self.catalogue.titles * self.config.inputs.titles).encode())
+        for name, column in self.events.columns.items():
+            if name in self.config.inputs.of_events or self.has_baskets:
+                digest.update(np.ascontiguousarray(column).data)
+        self.catalogue.hash_content(digest, self.config)
         return digest.hexdigest()
 
 
