@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import csv
+import glob
 import json
 import os
 import re
+import secrets
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
+
+import psutil
+from filelock import FileLock
 
 # A spreadsheet runs a cell that starts with = + - or @, unless the cell is a plain number.
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*(\s*[=+\-@]|[\t\r])")
@@ -19,6 +26,10 @@ _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*(\s*[=+\-@]|[\t\r])")
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` if the block ends without an error."""
+    for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.part"):  # of a writer that was killed
+        with suppress(OSError, ValueError, OverflowError):
+            if not psutil.pid_exists(int(leftover.name[len(path.name) + 2 : -len(".part")])):
+                leftover.unlink()
     scratch = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         yield scratch
@@ -31,6 +42,34 @@ def atomic_path(path: Path) -> Iterator[Path]:
         raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None, prefix: str = "recbole-ext-scratch-") -> Iterator[Path]:
+    """A private folder for the block, by default among the system's temporary files.
+
+    Its owner holds a lock beside it, so those that killed processes left are known, and are removed first.
+    """
+    parent = (parent or Path(tempfile.gettempdir())).resolve()
+    parent.mkdir(parents=True, exist_ok=True)
+    for leftover in parent.glob(prefix + "[a-z0-9_]" * 8):
+        with suppress(OSError), _removing(leftover):  # it is in use, or another user's
+            pass
+    with _removing(parent / f"{prefix}{secrets.token_hex(4)}") as folder:
+        folder.mkdir(0o700)
+        yield folder
+
+
+@contextmanager
+def _removing(folder: Path) -> Iterator[Path]:
+    lock = FileLock(f"{folder}.lock", timeout=0)
+    lock.acquire()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -6,8 +6,10 @@ import ctypes
 import os
 import platform
 import random
+import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
@@ -28,6 +30,35 @@ def own_process() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that glibc takes
         mallopt(M_TRIM_THRESHOLD, 2**29)
+
+
+@contextmanager
+def interruptible() -> Iterator[list[int]]:
+    """Within the block, SIGTERM and SIGHUP act as Ctrl-C. Yields the signals received.
+
+    Whatever error follows one is that interruption, which DuckDB and a half-done import report as their own.
+    """
+    received: list[int] = []
+    latest = -1.0
+
+    def interrupt(number: int, _frame: object) -> None:
+        nonlocal latest
+        received.append(number)
+        if time.monotonic() - latest > 1:  # `timeout` sends two at once, and the second would cut the clean-up short
+            latest = time.monotonic()
+            raise KeyboardInterrupt
+
+    with ExitStack() as undo:
+        for name in ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ():
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):  # not under nohup
+                undo.callback(signal.signal, number, signal.signal(number, interrupt))
+        try:
+            yield received
+        except Exception as error:
+            if received:
+                raise KeyboardInterrupt from error
+            raise
 
 
 def usable_cores() -> int:

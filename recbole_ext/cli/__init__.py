@@ -1,20 +1,26 @@
 """The `recbole-ext` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`.
 
-A module that sets `TAKES_SETTINGS` also gets every other `--key=value`, as text, in `args.settings`.
+A module that sets `TAKES_SETTINGS` also gets every other `--key=value`, as text, in `args.settings`. One that sets
+`WAY_ON` has it printed after an interruption, and one that sets `HANDLES_SIGNALS` is left to do so.
 """
 
 from __future__ import annotations
 
 import argparse
+import codecs
+import io
 import pkgutil
 import shlex
+import signal
 import sys
+from contextlib import nullcontext
 from importlib import import_module
+from types import ModuleType
 from typing import Any, NoReturn
 
 from recbole_ext import __version__
 from recbole_ext.errors import DatasetUnavailable, UserError, did_you_mean
-from recbole_ext.host import own_process
+from recbole_ext.host import interruptible, own_process
 
 COMMANDS = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.name != "shared")
 
@@ -36,6 +42,8 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: list[str] | None = None) -> None:
     """Run a command. A user's mistake ends the process with one message and a non-zero status."""
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper) and codecs.lookup(sys.stdout.encoding).name != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # as for a pipe on Windows, which takes no λ
     try:
         _run(argv or ["--help"])
     except DatasetUnavailable as error:
@@ -47,7 +55,7 @@ def main(argv: list[str] | None = None) -> None:
     except OSError as error:
         _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
     except KeyboardInterrupt:
-        _fail("Interrupted. Go on with `recbole-ext resume RUN`, or give compare or tune the same command again.", 130)
+        _fail("Interrupted.", 128 + signal.SIGINT)
 
 
 def _run(argv: list[str]) -> None:
@@ -82,7 +90,17 @@ def _run(argv: list[str]) -> None:
         if args.settings.setdefault(flag[2:], value) != value:
             raise UserError(f"{flag} is given twice, with different values.")
     own_process()
-    module.run(args)
+    _carry_out(module, args)
+
+
+def _carry_out(command: ModuleType, args: argparse.Namespace) -> None:
+    received: list[int] = []
+    try:
+        with nullcontext(received) if getattr(command, "HANDLES_SIGNALS", False) else interruptible() as received:
+            command.run(args)
+    except KeyboardInterrupt as stop:  # a run puts its own advice there
+        advice = getattr(command, "WAY_ON", str(stop))
+        _fail(f"Interrupted. {advice}".strip(), 128 + next(iter(received), signal.SIGINT))
 
 
 def _joined(argv: list[str], switches: set[str]) -> list[str]:

@@ -14,6 +14,7 @@ from recbole_ext.cli.shared import add_options, given
 from recbole_ext.errors import UserError
 
 TAKES_SETTINGS = True
+WAY_ON = "The same command goes on from each run's last complete epoch."
 OPTIONS = {
     "models": ("A,B", "ours, RecBole's or file.py:Class; the first is the reference"),
     "dataset": ("D,E", "one or more datasets"),
@@ -21,7 +22,7 @@ OPTIONS = {
     "columns": ("NDCG@10,Hit@10", "the metrics that the tables show; results.csv has all"),
     "output_dir": ("DIR", "the folder for the tables (default: one under runs/compare/)"),
     "runs_dir": ("DIR", "the folder of runs, which comparisons may share (default: runs/ in output_dir)"),
-    "jobs": ("N", "runs at once, with the threads divided among them (default: 1)"),
+    "jobs": ("N", "runs at once, with the threads and GPUs divided among them (default: 1)"),
     "config_files": ('"A.yaml B.yaml"', "settings for every entry, under the experiment's own"),
 }
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from recbole_ext.conversion.options import ConvertOptions
 
+WAY_ON = "Give the same command again to convert from the start."
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """One flag for each field of `ConvertOptions`."""

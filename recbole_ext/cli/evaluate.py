@@ -11,6 +11,7 @@ from recbole_ext.settings.keys import keys_for
 from recbole_ext.settings.roles import Role
 
 TAKES_SETTINGS = True
+WAY_ON = "The run is as it was."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -13,6 +13,7 @@ from recbole_ext.cli.shared import add_options, given
 from recbole_ext.tuning.api import tune
 
 TAKES_SETTINGS = True
+WAY_ON = "The same command goes on with the study, and keeps its finished trials."
 OPTIONS = {
     "model": ("M", "ours, RecBole's or file.py:Class"),
     "dataset": ("D", "a folder of atomic files under data_path, or a known name"),

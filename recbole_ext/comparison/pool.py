@@ -9,8 +9,8 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -21,6 +21,7 @@ from recbole_ext.host import usable_cores
 from recbole_ext.runs.api import carry_out, evaluate, resume
 from recbole_ext.runs.folder import LOG, Run
 from recbole_ext.settings.keys import keys_for
+from recbole_ext.settings.resolve import Settings
 from recbole_ext.settings.roles import Role
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class _Started:
     process: subprocess.Popen[bytes]
     claim: BaseFileLock
     began: float
+    gpu: int | None
 
 
 class Pool:
@@ -66,7 +68,8 @@ class Pool:
                     elif self.run_of(job).finished:
                         claim.release()
                     else:
-                        running.append(_Started(job, self._start(job, environment), claim, time.monotonic()))
+                        gpu = _freest_gpu(job.settings, [each.gpu for each in running]) if at_once > 1 else None
+                        running.append(_Started(job, self._start(job, environment, gpu), claim, time.monotonic(), gpu))
                     waiting.remove(job)
                 time.sleep(POLL_SECONDS)
         finally:
@@ -93,8 +96,10 @@ class Pool:
             return None
         return claim
 
-    def _start(self, job: Job, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    def _start(self, job: Job, environment: dict[str, str], gpu: int | None) -> subprocess.Popen[bytes]:
         run, settings = self.run_of(job), job.settings
+        if gpu is not None:
+            settings = replace(settings, values=settings.values | {"gpu_id": str(gpu)})
         options = {key: settings.values[key] for key in keys_for(Role.MACHINE)} | settings.code
         if job.source:
             changes = {key: settings.values[key] for key in job.changes} | {"output_dir": run.path}
@@ -103,7 +108,7 @@ class Pool:
             call = partial(resume, run.path, **options) if run.checkpoints else partial(carry_out, settings, run)
         log.info("Starting %s; see %s", job.name, run.path / LOG)
         with self._work_file(job, "log").open("wb") as output:
-            return worker.start(call, stderr=output, env=environment)
+            return worker.start(call, output, environment)
 
     def _conclude(self, started: _Started) -> None:
         job, run = started.job, self.run_of(started.job)
@@ -127,6 +132,22 @@ def _environment(processes: int) -> dict[str, str]:
     limit = os.environ.get("OMP_NUM_THREADS", "")
     each = max(1, (int(limit) if limit.isdigit() else usable_cores()) // processes)
     return dict(os.environ) | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(each))
+
+
+def _freest_gpu(settings: Settings, taken: list[int | None]) -> int | None:
+    """Among those that `gpu_id` lists, or else all that are visible, the GPU with the fewest runs."""
+    listed = settings.values["gpu_id"]
+    if not settings.values["use_gpu"] or listed == "":
+        return None
+    gpus = [int(each) for each in (listed.split(",") if isinstance(listed, str) else listed or ())]
+    return min(gpus or range(_visible_gpus()), key=taken.count, default=None)
+
+
+@cache
+def _visible_gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()
 
 
 def _cause(status: int, output: Path) -> str:

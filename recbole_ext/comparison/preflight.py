@@ -13,8 +13,12 @@ from recbole_ext.settings.resolve import Settings
 
 def preflight(entries: list[Entry]) -> None:
     """Try the entries on their data in another process. If that crashes, each run is left to meet its own fate."""
-    process = worker.start(partial(_try, [(each.label, each.settings) for each in entries]), stderr=subprocess.PIPE)
-    errors = process.communicate()[1]
+    call = partial(_try, [(each.label, each.settings) for each in entries])
+    with worker.start(call, stderr=subprocess.PIPE) as process:
+        try:
+            errors = process.communicate()[1]
+        finally:
+            process.kill()
     if process.returncode == worker.REFUSED:
         raise UserError(worker.message_in(errors))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import subprocess
 import sys
@@ -16,7 +17,7 @@ REFUSED = 3  # the exit status after a UserError, whose message ends the standar
 MARK = "Error: "
 
 
-def start(call: Callable[[], Any], **streams: Any) -> subprocess.Popen[bytes]:
+def start(call: Callable[[], Any], stderr: Any, environment: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
     import cloudpickle
 
     with tempfile.TemporaryFile() as request:
@@ -28,7 +29,9 @@ def start(call: Callable[[], Any], **streams: Any) -> subprocess.Popen[bytes]:
                 f"Your model or metric cannot be sent to another process: {error}. Put it in a file."
             ) from None
         request.seek(0)
-        return subprocess.Popen([sys.executable, "-m", __name__], stdin=request, stdout=subprocess.DEVNULL, **streams)
+        environment = (environment or dict(os.environ)) | {"PYTHONIOENCODING": "utf-8"}
+        command = [sys.executable, "-m", __name__]
+        return subprocess.Popen(command, stdin=request, stdout=subprocess.DEVNULL, stderr=stderr, env=environment)
 
 
 def message_in(errors: bytes) -> str:

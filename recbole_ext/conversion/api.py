@@ -12,7 +12,7 @@ from recbole_ext.conversion.events import read_events
 from recbole_ext.conversion.items import describe_items, describing_columns, read_listing
 from recbole_ext.conversion.options import ConvertOptions, parse_options
 from recbole_ext.conversion.orders import count_baskets
-from recbole_ext.conversion.output import dataset_files, publish, scratch_folder, write_dataset
+from recbole_ext.conversion.output import dataset_files, publish, scratch_beside, write_dataset
 from recbole_ext.conversion.publishers import find_publisher
 from recbole_ext.conversion.remembered import to_remember
 from recbole_ext.conversion.review import review_baskets, review_cells, review_ids, review_times
@@ -37,7 +37,7 @@ def convert(file: TableSource, *, name: str, data_path: str | Path, **options: A
     targets = dataset_files(data_path, name)
     _protect(targets, settings)
 
-    with scratch_folder(data_path) as scratch, connect(scratch) as db:
+    with scratch_beside(data_path) as scratch, connect(scratch) as db:
         events_layout, items_layout = layouts(settings, publisher)
         table = open_table(db, "events", file, events_layout, scratch)
         used = event_columns(table.header, settings)

@@ -16,7 +16,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from recbole_ext.conversion.api import convert
-from recbole_ext.conversion.output import dataset_files, scratch_folder
+from recbole_ext.conversion.output import dataset_files, scratch_beside
 from recbole_ext.errors import DatasetUnavailable, UserError
 from recbole_ext.validation import problem_in
 
@@ -66,7 +66,7 @@ def fetch_dataset(name: str, data_path: Path, source: dict, download_url: str | 
     with FileLock(data_path / f".{name}.lock"):
         if targets[-1].exists():  # another process made it while this one waited
             return
-        with scratch_folder(data_path) as scratch:
+        with scratch_beside(data_path) as scratch:
             downloads = scratch / ".downloads"
             try:
                 events, items = (

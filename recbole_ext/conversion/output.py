@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
@@ -16,6 +14,7 @@ from recbole_ext.conversion.events import Events
 from recbole_ext.conversion.items import Descriptions
 from recbole_ext.conversion.orders import BASKET_ID, SECONDS_TEXT, has_orders
 from recbole_ext.errors import UserError
+from recbole_ext.files import scratch_folder
 
 
 def dataset_files(data_path: Path, name: str) -> list[Path]:
@@ -25,12 +24,9 @@ def dataset_files(data_path: Path, name: str) -> list[Path]:
     return [data_path / name / f"{name}.{extension}" for extension in ("item", "yaml", "inter")]
 
 
-@contextmanager
-def scratch_folder(data_path: Path) -> Iterator[Path]:
+def scratch_beside(data_path: Path) -> AbstractContextManager[Path]:
     """A temporary folder on the dataset's own disk, from which finished files move in one step."""
-    data_path.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".convert-", dir=data_path) as folder:
-        yield Path(folder).resolve()
+    return scratch_folder(data_path, ".convert-")
 
 
 def write_dataset(

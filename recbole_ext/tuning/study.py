@@ -10,7 +10,7 @@ from typing import Any
 
 import optuna
 from filelock import FileLock, Timeout
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from recbole_ext.errors import UserError
@@ -36,7 +36,7 @@ class SharedStudy:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         with self.turn:
             self.study = optuna.create_study(
-                storage=_database(storage) if storage else JournalStorage(JournalFileBackend(str(folder / JOURNAL))),
+                storage=_database(storage) if storage else _journal(folder / JOURNAL),
                 study_name=f"{space.settings.model.name}-{values['dataset']}" if storage else "tune",
                 direction="maximize" if bigger else "minimize",
                 pruner=pruners.MedianPruner(UNPRUNED_TRIALS, UNPRUNED_EPOCHS) if pruning else pruners.NopPruner(),
@@ -115,6 +115,11 @@ class SharedStudy:
                 f"This study was made with other settings or data. These differ: {', '.join(changed[:6])}. "
                 f"Give the same ones, or choose another {option}."
             )
+
+
+def _journal(path: Path) -> JournalStorage:
+    """Optuna's default lock is a symbolic link, which Windows lets few users make."""
+    return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
 
 
 def _database(url: str) -> optuna.storages.RDBStorage:
