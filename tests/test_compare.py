@@ -154,6 +154,7 @@ def test_two_comparisons_resume_an_unfinished_run_once(made, options, monkeypatc
 def test_runs_on_different_splits_are_refused(made, options):
     shutil.copytree(made.path / "runs", "pool")
     run = made.sections[0].runs[LABEL][0]
-    Path("pool", run.path.name, "metrics.json").write_text(json.dumps(run.metrics | {"data": {"hash": "other"}}))
+    other = run.metrics["data"] | {"hash": "other"}
+    Path("pool", run.path.name, "metrics.json").write_text(json.dumps(run.metrics | {"data": other}))
     with pytest.raises(UserError, match="differ in their data or its split"):
         compare(models="FastSASRec,Pop", seeds=1, runs_dir="pool", **options)

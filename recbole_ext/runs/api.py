@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ from typing import Any
 from recbole_ext.errors import UserError
 from recbole_ext.host import borrowed
 from recbole_ext.logs import logging_to_terminal
-from recbole_ext.runs.folder import Run
+from recbole_ext.runs import nodes
+from recbole_ext.runs.folder import CURVES, Run
 from recbole_ext.settings.keys import keys_for
 from recbole_ext.settings.model_entries import RECBOLE
 from recbole_ext.settings.resolve import (
@@ -29,40 +31,63 @@ from recbole_ext.settings.roles import Role
 def train(model: Any = None, dataset: str | None = None, config_files: ConfigFiles = None, **options: Any) -> Run:
     """Train and test a model, given by name or as a class. `options` are any settings; they overrule the files."""
     settings = resolve_call(model, dataset, config_files, options)
-    return carry_out(settings, Run.new(settings))
+    return carry_out(settings, nodes.by_first(lambda: Run.new(settings, restartable=nodes.several())))
 
 
 def resume(run: str | Path, **options: Any) -> Run:
     """Go on from the last complete epoch, to the result that an uninterrupted run has. A finished run is left alone."""
     refuse_other_keys(options, keys_for(Role.MACHINE) | {"metrics"}, "resume")
-    started = Run.existing(run)
-    if started.finished:
+    started = nodes.by_first(lambda: Run.existing(run))
+    saved, finished = nodes.by_first(lambda: (started.settings, started.finished))
+    if finished:
         return started
-    if not same_metrics(started.settings, options):
-        raise UserError(f"resume takes metrics only to name the run's own again: {started.settings['metrics']}.")
-    return carry_out(resolve_saved(started.settings, options), started, resuming=True)
+    if not same_metrics(saved, options):
+        raise UserError(f"resume takes metrics only to name the run's own again: {saved['metrics']}.")
+    return carry_out(resolve_saved(saved, options), started, resuming=True)
 
 
 def evaluate(run: str | Path, **options: Any) -> Run:
     """Test a run's model again under other serving or measuring settings, without training, into a new folder."""
     refuse_other_keys(options, keys_for(Role.MACHINE | Role.SERVING | Role.MEASURING) | {"output_dir"}, "evaluate")
-    source = Run.existing(run)
-    if not source.finished:
-        raise UserError(f"{source.path} is not finished. Go on with `recbole-ext resume {source.path}`.")
+    source, saved = nodes.by_first(lambda: _finished(run))
     changes = options | {"refit": False}
-    settings = resolve_saved(source.settings, changes)
-    target = Run.new(settings)
-    with running(settings):
+    settings = resolve_saved(saved, changes)
+    target = nodes.by_first(lambda: Run.new(settings))
+    with running(settings), nodes.mirrored(source) as source:
         from recbole_ext.runs import execution
 
         return execution.evaluate(settings, source, target, changes)
 
 
-def carry_out(settings: Settings, run: Run, resuming: bool = False) -> Run:
-    with running(settings):
-        from recbole_ext.runs import execution
+def _finished(path: str | Path) -> tuple[Run, dict[str, Any]]:
+    run = Run.existing(path)
+    if not run.finished:
+        raise UserError(f"{run.path} is not finished. Go on with `recbole-ext resume {run.path}`.")
+    _ = run.metrics, run.read(CURVES)  # damage shows now, not after the data is loaded
+    return run, run.settings
 
-        return execution.train(settings, run, resuming)
+
+def carry_out(settings: Settings, run: Run, resuming: bool = False) -> Run:
+    try:
+        with running(settings):
+            from recbole_ext.runs import execution
+
+            return execution.train(settings, run, resuming)
+    except KeyboardInterrupt as stop:
+        stop.args = (_way_on(settings, run),)
+        raise
+
+
+def _way_on(settings: Settings, run: Run) -> str:
+    if run.finished:
+        return f"The results are in {run.path}."
+    if not run.started:
+        return "Training had not begun."
+    code = settings.code
+    own = [f"--model={code['model']}"] * (bool(settings.model.code) and isinstance(code["model"], str))
+    if any(each.code for each in settings.metrics) and all(isinstance(each, str) for each in code["metrics"]):
+        own.append(f"--metrics={','.join(code['metrics'])}")
+    return f"Go on with: {shlex.join(['recbole-ext', 'resume', str(run.path), *own])}"
 
 
 @contextmanager
@@ -77,7 +102,12 @@ def running(settings: Settings) -> Iterator[None]:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
         if re.search("MemoryError|can't allocate memory", cause):
             sizes = "train_batch_size, eval_batch_size, MAX_ITEM_LIST_LENGTH or the model's size"
-            raise UserError(f"The run is out of memory. Lower {sizes}. ({cause})") from error
+            raise UserError(f"The run is out of memory. Lower {sizes}.") from error
+        if nodes.several() and re.search("Connection (closed|reset)|Broken pipe|^Dist(Backend|Network|Store)", cause):
+            raise UserError(
+                "Another process of this run has stopped, or cannot be reached. To go on from the last complete epoch, "
+                "start the same command on every node, with the run's folder as --output_dir."
+            ) from error
         files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
         if settings.model.stock and any(file.is_relative_to(RECBOLE) for file in files):
             raise UserError(f"{settings.model.name} fails on this data with these settings: {cause}") from error

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
 import logging
-import os
-from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import torch
-from torch import distributed
 
 from recbole_ext.config import ExtConfig
 from recbole_ext.data.dataset import EventDataset
@@ -18,13 +15,14 @@ from recbole_ext.evaluation.routing import choose_budget
 from recbole_ext.files import write_json
 from recbole_ext.host import usable_cores
 from recbole_ext.models.building import build_model
-from recbole_ext.nn.processes import rank, world_size
+from recbole_ext.nn.processes import rank
 from recbole_ext.report import drawing_report
-from recbole_ext.runs.folder import CURVES, METRICS, Run
+from recbole_ext.runs import nodes
+from recbole_ext.runs.folder import CURVES, FINGERPRINT, METRICS, Run, decisive
 from recbole_ext.runs.own_keys import confirm_keys
 from recbole_ext.runs.testing import Results, measure
-from recbole_ext.settings.resolve import Settings
-from recbole_ext.storage import saved
+from recbole_ext.settings.resolve import Settings, resolve_saved
+from recbole_ext.storage import checkpoints, saved
 from recbole_ext.training import stages
 from recbole_ext.training.limits import check_size
 
@@ -60,14 +58,10 @@ def fingerprint(dataset: EventDataset) -> dict[str, str]:
 def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
     evaluator = prepare(settings)
     config, dataset = evaluator.config, evaluator.dataset
-    run = _join_processes(config, run)
-    with run.held() if rank() == 0 else nullcontext():
-        if resuming:
-            if run.finished:  # by another process, while this one loaded the data
-                return run
-            run.check_data(fingerprint(dataset))
-        elif rank() == 0:
-            run.start(config.settings, fingerprint(dataset))
+    _require_alike(dataset)
+    with nodes.holding(run):
+        if not nodes.by_first(lambda: _begin(run, dataset, resuming)):
+            return run
         sizes = (f"{count:,}" for count in (dataset.user_num - 1, dataset.item_num - 1, len(dataset.events)))
         log.info(
             "%s on %s (%s users, %s items, %s events), on %s, into %s",
@@ -79,8 +73,11 @@ def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
         )
         if dataset.chosen:
             log.info("Chosen from the data: %s.", ", ".join(f"{key}={value}" for key, value in dataset.chosen.items()))
-        fitted = stages.fit(evaluator, run.path)
-        results, progress = measure(evaluator), fitted.training.progress
+        with nodes.mirrored(run) as own:
+            fitted = stages.fit(evaluator, own.path)
+            results = measure(evaluator)
+            refitted = stages.refit(fitted) if config["refit"] else None
+        progress = fitted.training.progress
         seconds, targets = (sum(entry[key] for entry in progress.curve) for key in ("seconds", "targets"))
         results.curves["learning"] = progress.curve
         results.metrics["timing"] |= {
@@ -89,22 +86,35 @@ def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
             "train_seconds": progress.seconds,
             "targets_per_second": targets / seconds if seconds else 0.0,
         }
-        refitted = stages.refit(fitted) if config["refit"] else None
         if rank() == 0:
             saved.save_model(run.path, dataset, evaluator.model, refitted)
             _finish(run, results)
     return run
 
 
+def _begin(run: Run, dataset: EventDataset, resuming: bool) -> bool:
+    """Start the folder, or check the one that is there. Returns whether anything is left to do."""
+    if resuming and run.finished:  # by another process, while this one loaded the data
+        return False
+    if not resuming and nodes.several() and run.checkpoints:  # torchrun restarts a run by giving its command again
+        run.check_same_command(dataset.config.settings)
+    elif not resuming:
+        run.start(dataset.config.settings, fingerprint(dataset))
+    run.check_data(fingerprint(dataset))
+    return True
+
+
 def evaluate(settings: Settings, source: Run, run: Run, changes: dict[str, Any]) -> Run:
+    file = saved.EVALUATED_MODEL if source.metrics["protocol"]["refit"] else saved.MODEL
+    if "settings" not in source.read(FINGERPRINT):  # an earlier release recorded them only with the model
+        source.check_unedited(settings.saved_values, _settings_in(source.path / file, changes))
     dataset = load_dataset(settings)
     recategorised = changes.keys() & {"category_column", "category_level"}
     source.check_data({"data": dataset.fingerprint} if recategorised else fingerprint(dataset))
-    file = saved.EVALUATED_MODEL if source.metrics["protocol"]["refit"] else saved.MODEL
     loaded = saved.load_model(source.path / file, changes)
     evaluator = Evaluator(dataset.config.adapter_class(loaded.adapter.model, dataset))
-    run = _join_processes(dataset.config, run)
-    with run.held() if rank() == 0 else nullcontext():
+    _require_alike(dataset)
+    with nodes.holding(run):
         if changes.get("budget") is not None and dataset.config["budget"] == "auto":
             choose_budget(evaluator)
         results = measure(evaluator)
@@ -117,18 +127,16 @@ def evaluate(settings: Settings, source: Run, run: Run, changes: dict[str, Any])
     return run
 
 
-def _join_processes(config: ExtConfig, run: Run) -> Run:
-    """Under torchrun, meet the other processes and take the first one's folder."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized():
-        distributed.init_process_group("nccl" if config["device"].type == "cuda" else "gloo")
-        atexit.register(distributed.destroy_process_group)
-    runs = [run]
-    if world_size() > 1:
-        distributed.broadcast_object_list(runs)
-        config["local_rank"] = rank()
-    if rank():
-        logging.getLogger("recbole_ext").setLevel(logging.ERROR)
-    return runs[0]
+def _settings_in(model_file: Path, changes: dict[str, Any]) -> dict[str, Any]:
+    return resolve_saved(checkpoints.load(model_file, "model")["settings"], changes).saved_values
+
+
+def _require_alike(dataset: EventDataset) -> None:
+    if nodes.several():
+        settings = dataset.config.settings
+        names = {"model": settings.model.name, "metrics": [each.name for each in settings.metrics]}  # files may move
+        nodes.require_alike(fingerprint(dataset) | decisive(settings.saved_values) | names)
+        dataset.config["local_rank"] = rank()
 
 
 def _finish(run: Run, results: Results) -> None:

@@ -23,22 +23,27 @@ def save(path: Path, kind: str, content: dict[str, Any]) -> None:
         with atomic_path(path) as scratch, scratch.open("wb") as file:
             torch.save({"format": f"recbole_ext {kind}", "format_version": FORMAT_VERSION} | content, file)
     except (OSError, RuntimeError) as error:  # torch reports a failed write as a RuntimeError
+        cause = getattr(error, "strerror", None) or getattr(error.__context__, "strerror", "the disk may be full")
         raise UserError(
-            f"{path} could not be written; is the disk full? Earlier files are intact. ({error.__context__ or error})"
+            f"{path} could not be written: {cause}. Earlier files are intact, so make room and resume the run."
         ) from error
 
 
 def load(path: Path, kind: str, device: torch.device | str = "cpu") -> dict[str, Any]:
     if not path.is_file():
-        raise UserError(f"{path} does not exist.")
+        raise UserError(f"{path} does not exist. Name the folder of a finished run, with all its files.")
     try:
         with zipfile.ZipFile(path) as archive:
             intact = archive.testzip() is None  # torch itself never checks the sums
-        content = torch.load(path, map_location=device, weights_only=True) if intact else None
+        content: Any = torch.load(path, map_location=device, weights_only=True) if intact else None
     except Exception:  # a damaged archive fails in a dozen ways
         content = None
-    if not isinstance(content, dict) or content.get("format") != f"recbole_ext {kind}":
-        raise UserError(f"{path} is truncated, damaged, or not a recbole_ext {kind} file.")
+    ours = isinstance(content, dict) and content.get("format") == f"recbole_ext {kind}"
+    if not (ours and isinstance(content.get("format_version"), int)):
+        cure = "remove it to train this stage from its start" if kind == "checkpoint" else "train again"
+        raise UserError(
+            f"{path} is truncated, damaged, or not a recbole_ext {kind} file. Restore it from a copy, or {cure}."
+        )
     if content["format_version"] > FORMAT_VERSION:
         raise UserError(f"{path} has format version {content['format_version']}. Upgrade recbole_ext to open it.")
     return current_content(content, kind)
@@ -61,11 +66,20 @@ def snapshot(model: Any) -> dict[str, Any]:
 def restore(model: Any, state: dict[str, Any], device: torch.device) -> None:
     try:
         model.load_state_dict(state["weights"])
-    except RuntimeError as error:
+    except RuntimeError:
         raise UserError(
-            f"The saved weights do not fit {type(model).__name__}: {' '.join(str(error).split())[:400]}"
+            f"The saved weights do not fit {type(model).__name__}: {_misfit(state['weights'], model.state_dict())}. "
+            "Use the model's code as it was in training, or train again."
         ) from None
     model.load_other_parameter({name: _revived(value, device) for name, value in state["other"].items()})
+
+
+def _misfit(saved: dict[str, Any], present: dict[str, Any]) -> str:
+    for name in saved | present:
+        was, now = (list(getattr(each[name], "shape", ())) if name in each else "absent" for each in (saved, present))
+        if was != now:
+            return f"'{name}' was {was}, and is now {now}"
+    return "it cannot load them"
 
 
 def _portable(value: Any) -> Any:
