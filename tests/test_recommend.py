@@ -100,7 +100,7 @@ def test_unknown_items_are_reported_and_skipped(recommender, caplog):
 def test_a_history_without_a_known_item_gets_the_most_popular(recommender, caplog, history):
     counts = Counter(item for items in HISTORIES.values() for item in items[:-2])
     entries = recommender.recommend(history, 5)
-    assert entries.items == sorted(counts, key=lambda item: (-counts[item], item))[:5]
+    assert [counts[item] for item in entries.items] == sorted(counts.values(), reverse=True)[:5]
     assert {entry.source for entry in entries} == {"popular"} and "most popular" in caplog.text
 
 

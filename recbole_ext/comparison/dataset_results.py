@@ -8,7 +8,7 @@ from typing import Any
 from recbole_ext.comparison.gains import Row
 from recbole_ext.report.text_table import TextTable
 from recbole_ext.runs.folder import Run
-from recbole_ext.runs.wording import describe_protocol, group_label, metric_label, unseen_notes
+from recbole_ext.runs.wording import case_notes, describe_protocol, group_label, metric_label
 
 SIGNIFICANT = 0.05
 METHOD = (
@@ -37,7 +37,7 @@ class DatasetResults:
     @property
     def every_note(self) -> list[str]:
         """The notes on the entries, and what their runs found about the data."""
-        found = (note for runs in self.runs.values() for run in runs for note in unseen_notes(run.metrics["protocol"]))
+        found = (note for runs in self.runs.values() for run in runs for note in case_notes(run.metrics["protocol"]))
         return [*self.notes, *dict.fromkeys(found)]
 
     def select(self, masked: bool, group: str, metric: str) -> dict[str, Row]:

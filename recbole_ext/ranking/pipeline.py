@@ -1,7 +1,4 @@
-"""The one ranking pipeline: whole history → scores → mask → route and re-score → select → list.
-
-Ties: a list shows equal scores in the order of the items' ids, and a target ranks after every item that it ties with.
-"""
+"""The one ranking pipeline: whole history → scores → mask → route and re-score → select → list."""
 
 from __future__ import annotations
 
@@ -16,9 +13,9 @@ from torch import Tensor
 from recbole_ext.data.events import Cases
 from recbole_ext.errors import UserError
 from recbole_ext.models.adapter import Adapter, Scored
-from recbole_ext.nn.histories import Histories, count_within, spread
-from recbole_ext.nn.top import top
+from recbole_ext.nn.histories import Histories, spread
 from recbole_ext.ranking import diversity
+from recbole_ext.ranking.ties import TieOrder, count_listable
 from recbole_ext.settings.networks import RoutingSettings
 
 # Above this share of repeats, `mask_seen: auto` does not mask. In baskets even a few are most of what can be foreseen.
@@ -106,6 +103,7 @@ class Ranker:
             n_pairs // self.dataset.max_item_list_len**2,
         ]
         self.batch_size = max(1, min(limits + [config["eval_batch_size"]] * config.sequential))
+        self.ties = TieOrder(self.dataset.item_tokens, config["device"])
 
     def score(self, histories: Histories, wanted: Tensor | None = None, **serving: Any) -> Scored:
         scored = self.adapter.score(histories, wanted, serving)
@@ -135,22 +133,20 @@ class Ranker:
         if cases is not None:
             ranking.n_targets, ranking.targets = cases.n_targets, cases.targets
             owners, targets = (torch.from_numpy(each).to(scores.device) for each in (cases.owners, ranking.targets))
-            own = scores[owners, targets]
-            reachable = own > -math.inf
-            single = len(own) == len(scores)
-            ranks = _count_at_least(scores, own[:, None]) if single else _ranks_of_sets(scores, own, cases)
-            ranking.ranks = (ranks * reachable).cpu().numpy()
+            ranks = self.ties.ranks(scores, owners, targets)
+            ranking.ranks = ranks.cpu().numpy()
             if "n_ranked" in details:
-                ranking.n_ranked = _count_at_least(scores, torch.finfo(scores.dtype).min).cpu().numpy()
+                ranking.n_ranked = count_listable(scores).cpu().numpy()
             if "losses" in details:
-                losses = (-scores.log_softmax(1)[owners, targets]).where(reachable, 0).cpu().numpy()
+                losses = (-scores.log_softmax(1)[owners, targets]).where(ranks > 0, 0).cpu().numpy()
                 ranking.losses = np.bincount(cases.owners, losses) / cases.n_targets
         if k:
             self._list(ranking, scores, policy.diversity, k)
         return ranking
 
     def _list(self, ranking: Ranking, scores: Tensor, strength: float, k: int) -> None:
-        values, items = (part.cpu().numpy() for part in top(scores, max(k, diversity.POOL) if strength else k))
+        best = self.ties.best(scores, max(k, diversity.POOL) if strength else k)
+        values, items = (part.cpu().numpy() for part in best)
         items[values == -math.inf] = 0
         if strength:
             pool = slice(diversity.POOL)
@@ -161,28 +157,9 @@ class Ranker:
             if ranking.n_targets is not None and ranking.targets is not None and ranking.ranks is not None:
                 near = np.flatnonzero((ranking.ranks > 0) & (ranking.ranks <= diversity.POOL))
                 listed = items[np.repeat(np.arange(len(items)), ranking.n_targets)[near]] == ranking.targets[near, None]
-                ranking.ranks[near] = np.where(listed.any(1), listed.argmax(1) + 1, diversity.POOL + 1)
+                ranking.ranks[near] = listed.argmax(1) + 1
         ranking.items, ranking.scores = items[:, :k].copy(), values[:, :k].copy()
 
     def _check(self, scores: Tensor) -> None:
-        if not scores.max() < math.inf:
+        if not scores.amax(1).max() < math.inf:
             raise UserError(f"{self.dataset.config['model']} gave a NaN or infinite score. Try a lower learning_rate.")
-
-
-def _count_at_least(scores: Tensor, bound: Tensor | float) -> Tensor:
-    """Summed as floats, which is ten times as fast as booleans, a few rows at a time so that they stay in the cache."""
-    bounds = torch.as_tensor(bound, device=scores.device).expand(len(scores), 1)
-    step = len(scores) if scores.is_cuda else max(1, 2**18 // scores.shape[1])
-    buffer = torch.empty_like(scores[:step])
-    parts = zip(scores.split(step), bounds.split(step), strict=True)
-    return torch.cat([torch.ge(rows, least, out=buffer[: len(rows)]).sum(1) for rows, least in parts]).long()
-
-
-def _ranks_of_sets(scores: Tensor, own: Tensor, cases: Cases) -> Tensor:
-    """A case's targets that tie with each other take the last of the tied places, one each."""
-    ordered, values, owners = np.sort(scores.cpu().numpy()), own.cpu().numpy(), cases.owners
-    parts = zip(ordered, np.split(values, cases.n_targets.cumsum()[:-1]), strict=True)
-    ranks = scores.shape[1] - np.concatenate([row.searchsorted(each) for row, each in parts])
-    keys = owners * (scores.shape[1] + 1) + ranks
-    ranks[keys.argsort(kind="stable")] -= count_within(np.unique(keys, return_counts=True)[1])
-    return torch.from_numpy(ranks).to(scores.device)

@@ -138,6 +138,7 @@ def _protocol(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
         "valid_cases": len(evaluator.valid),
         "valid_is_sample": evaluator.valid_is_sample,
         "test_cases": len(cases),
+        "test_users": len(np.unique(np.asarray(cases.histories.users))),
         "events_without_history": int((events.phases >= VALID).sum()) - len(cases.targets) - len(events.targets(VALID)),
         "diversity": policy.diversity,
         "category_level": config["category_level"],

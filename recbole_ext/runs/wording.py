@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from recbole_ext.metrics.registry import registry
@@ -54,7 +55,7 @@ def protocol_notes(metrics: dict[str, Any]) -> list[str]:
         )
     if protocol["tied_share"]:
         notes.append(f"{protocol['tied_share']:.1%} of the test targets have the same time as the event before.")
-    notes += unseen_notes(protocol)
+    notes += case_notes(protocol)
     if protocol["events_without_history"]:
         notes.append(f"{protocol['events_without_history']:,} held-out events have no history, and are not scored.")
     if protocol["valid_is_sample"]:
@@ -82,14 +83,19 @@ def protocol_notes(metrics: dict[str, Any]) -> list[str]:
     return notes
 
 
-def unseen_notes(protocol: dict[str, Any]) -> list[str]:
+def case_notes(protocol: dict[str, Any]) -> list[str]:
+    """What the test cases are like, for a run and a comparison alike."""
+    notes, split, count = [], protocol["split"], protocol["test_cases"]
+    if count > protocol.get("test_users", math.inf) or (count and split != "files" and "LS" not in split):
+        case = "order" if protocol.get("baskets") else "event"
+        notes.append(f"Metrics average over the {count:,} test cases, one for each held-out {case}, not over users.")
     users, items = (protocol.get(f"unseen_{kind}_share") for kind in ("user", "item"))
-    if not (users or items):
-        return []
-    return [
-        f"Training never saw the user of {_share(users)} of the test cases, "
-        f"nor the item of {_share(items)} of their targets."
-    ]
+    if users or items:
+        notes.append(
+            f"Training never saw the user of {_share(users)} of the test cases, "
+            f"nor the item of {_share(items)} of their targets."
+        )
+    return notes
 
 
 def _share(share: Any) -> str:
