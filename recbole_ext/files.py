@@ -98,6 +98,11 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
+def unguarded(text: str) -> str:
+    """Undo `spreadsheet_text`."""
+    return text[1:] if text.startswith("'") and spreadsheet_text(text[1:]) == text else text
+
+
 def safe_name(text: str) -> str:
     """Text as a part of a folder's name."""
     return re.sub(r"[^\w.-]", "_", text)[:80]

@@ -232,13 +232,18 @@ def test_a_guest_id_is_pointed_out(tmp_path):
     assert "--where='user_id!=guest'" in str(summary)
 
 
-def test_the_item_file_lists_exactly_the_items_of_the_interactions(tmp_path):
+def test_the_item_file_lists_the_items_of_both_files(tmp_path):
     items = 'Catalogue\nID;Name;Genres\nx;"=Say ""hi""\nagain";Skin Care|Creams, Gels\nx;Late;Other\nq;Unused;Other\n'
     summary = run(tmp_path, "user,item\na,x\na,y\n", items=items)
-    assert read(summary, "item") == [("x", "Skin_Care Creams,_Gels", '=Say "hi" again'), ("y", "", "")]
-    assert (summary.interactions, summary.categories) == (2, 2)
+    assert read(summary, "item") == [
+        ("q", "Other", "Unused"),
+        ("x", "Skin_Care Creams,_Gels", '=Say "hi" again'),
+        ("y", "", ""),
+    ]
+    assert (summary.interactions, summary.categories) == (2, 3)
     assert "No category for 1 item" in str(summary)
     config = yaml.safe_load((summary.folder / "shop.yaml").read_text())
+    assert config.pop("new_items") is True
     assert config == {"category_column": "categories", "title_column": "title", "has_baskets": False, "baselines": True}
 
 

@@ -46,6 +46,8 @@ class Summary:
     interactions: int
     users: int
     items: int
+    new_items: int
+    """Those that only the items file has. They are not among `items`."""
     categories: int
     baskets: int
     """Orders or, for events with none, distinct pairs of user and time."""
@@ -54,11 +56,12 @@ class Summary:
     def __str__(self) -> str:
         kept = f"Kept {counted(self.interactions, 'interaction')} of {counted(self.users, 'user')}"
         categories = f", in {counted(self.categories, 'category', 'categories')}" if self.categories else ""
+        new = f"Also kept {counted(self.new_items, 'new item')}, listed with no event, to be recommended too."
         return "\n".join(
             [
                 *(str(account) for account in (self.events, self.items_file) if account),
                 f"{kept} and {counted(self.items, 'item')}{categories}",
-                *(f"  {note}" for note in self.notes),
+                *(f"  {note}" for note in [new] * bool(self.new_items) + self.notes),
                 f"Wrote {self.folder}",
             ]
         )

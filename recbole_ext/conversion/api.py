@@ -48,7 +48,7 @@ def convert(file: TableSource, *, name: str, data_path: str | Path, **options: A
 
         events = read_events(table, used | in_events, settings, publisher)
         rows = events.rows
-        listing = read_listing(items_table, in_listing, rows, settings) if items_table else None
+        listing = read_listing(items_table, in_listing, events, settings) if items_table else None
         descriptions = describe_items(rows, listing, settings, publisher)
         (users, user_notes), (items, item_notes) = review_ids(rows, "user"), review_ids(rows, "item")
         baskets = count_baskets(rows)
@@ -60,7 +60,7 @@ def convert(file: TableSource, *, name: str, data_path: str | Path, **options: A
             notes += [] if settings.item_separator else review_cells(rows)
             if not (descriptions and descriptions.titles) and not is_off(settings.title_column):
                 notes.append("There are no titles. To add them, give --title_column=NAME or an --items_file.")
-            config = {"has_baskets": baskets.many, "baselines": True}
+            config = {"has_baskets": baskets.many, "baselines": True} | ({"new_items": True} if listing else {})
             if read_as := to_remember(settings):
                 config["read_as"] = read_as
         summary = Summary(
@@ -70,6 +70,7 @@ def convert(file: TableSource, *, name: str, data_path: str | Path, **options: A
             interactions=rows.first(f"SELECT count(*) FROM {rows.table}")[0],
             users=users,
             items=items,
+            new_items=len(descriptions.items) - items if descriptions else 0,
             categories=len(set().union(*descriptions.categories.values())) if descriptions else 0,
             baskets=baskets.number,
             notes=notes,

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from recbole_ext.conversion import orders
 from recbole_ext.conversion.columns import HISTORY, ORDER, QUANTITY, TIME, ColumnKind, is_off, name_key
 from recbole_ext.conversion.event_columns import require_one_item_column
-from recbole_ext.conversion.filters import Condition, drop_duplicates, find_conditions, keep_core
+from recbole_ext.conversion.filters import Condition, drop_duplicates, find_conditions, keep_core, note_items
 from recbole_ext.conversion.lists import has_lists, keep_longest_history, require_lists, unfold_lists
 from recbole_ext.conversion.options import ConvertOptions
 from recbole_ext.conversion.publishers import Publisher
@@ -50,6 +50,7 @@ class Events:
     """The SQL order in which the file runs from oldest to newest."""
     users: list[str]
     """Those of a request, in the file's order."""
+    item_conditions: list[Condition]
 
     @property
     def time_order(self) -> str:
@@ -70,7 +71,7 @@ def read_events(
     conditions = [(condition, _cell(columns, at)) for condition, at in find_conditions(header, options, publisher)]
 
     rows = table.load(columns)
-    rows.drop("the header again", """trim(user_id, '"') = ? AND trim(item_id, '"') = ?""", named["user"], named["item"])
+    rows.drop_headers("user", "item")
     if "time" in columns:
         note_days(rows)
     if "basket" in columns:
@@ -81,8 +82,10 @@ def read_events(
     rows.restore_whole_ids("user_id")
     for condition, cell in conditions:
         if cell == "user_id":
+            note_items(rows)
             condition.apply(rows, cell)
     users = _read_items(rows, options, publisher, request)
+    note_items(rows)
     if "rival" in columns:
         require_one_item_column(rows, header.names[columns["rival"]])
 
@@ -101,7 +104,7 @@ def read_events(
         keep_core(rows, options.k_core)
     if not users:
         rows.require_some()
-    return Events(rows, timed, file_order, users)
+    return Events(rows, timed, file_order, users, [condition for condition, cell in conditions if cell == "item_id"])
 
 
 def _cell(columns: dict[str, int], at: int) -> str:

@@ -98,6 +98,15 @@ def find_conditions(header: Header, options: ConvertOptions, publisher: Publishe
     return conditions
 
 
+def note_items(rows: Rows) -> None:
+    """Add the items that have events now to the table `unfiltered`, so that no filter makes one look new."""
+    rows.db.execute("CREATE TABLE IF NOT EXISTS unfiltered (item_id VARCHAR)")
+    rows.db.execute(
+        rf"""INSERT INTO unfiltered SELECT regexp_replace(item_id, '^(\d+)\.0$', '\1')
+             FROM (SELECT DISTINCT item_id FROM {rows.table}) WHERE item_id IS NOT NULL"""
+    )
+
+
 def drop_duplicates(rows: Rows, file_order: str) -> None:
     """Keep the earliest of the rows that share user, item, time and order."""
     place = f"row_number() OVER (PARTITION BY user_id, item_id, seconds, basket ORDER BY {file_order})"

@@ -18,6 +18,7 @@ from recbole_ext.conversion.columns import (
     Header,
     is_off,
 )
+from recbole_ext.conversion.events import Events
 from recbole_ext.conversion.lists import as_list
 from recbole_ext.conversion.options import ConvertOptions
 from recbole_ext.conversion.publishers import Publisher
@@ -33,7 +34,7 @@ _HTML_TAG = re.compile(r"</?[a-zA-Z][^>]*(>|$)")
 
 @dataclass(frozen=True)
 class Descriptions:
-    """Every item of the interactions, and no other, with what is known of it."""
+    """Every item of the interactions, and the listed ones that are new, with what is known of it."""
 
     items: list[str]
     categories: dict[str, list[str]]
@@ -59,24 +60,34 @@ def describing_columns(
     return in_events, in_listing
 
 
-def read_listing(table: Table, columns: dict[str, int], events: Rows, options: ConvertOptions) -> Rows:
-    """The rows of the items file that describe an item of the interactions."""
-    header = table.header
-    at = None if options.items_id_column else header.named(events.account.columns["item"])
+def read_listing(table: Table, columns: dict[str, int], events: Events, options: ConvertOptions) -> Rows:
+    """The rows of the items file that describe an item of the interactions or, in a user's own file, a new item."""
+    header, interactions = table.header, events.rows
+    at = None if options.items_id_column else header.named(interactions.account.columns["item"])
     if at is None:
         at = header.require(LISTED_ITEM, options.items_id_column)
     table.rows.account.columns.update({key: header.names[place] for key, place in {"item": at, **columns}.items()})
     rows = table.load({"item_id": at, **columns})
     rows.drop("no item", "item_id IS NULL")
+    rows.drop_headers("item")
     rows.restore_whole_ids("item_id")
-    listed, used = (source.first(f"SELECT min(item_id) FROM {source.table}")[0] for source in (rows, events))
-    rows.drop("an item with no interaction", f"item_id NOT IN (SELECT item_id FROM {events.table})")
-    (count, distinct) = rows.first(f"SELECT count(*), count(DISTINCT item_id) FROM {rows.table}")
-    if not count:
+    unused = f"item_id NOT IN (SELECT item_id FROM {interactions.table})"
+    if not rows.first(f"SELECT 1 FROM {rows.table} WHERE NOT ({unused}) LIMIT 1"):
+        listed, used = (str(each.first(f"SELECT min(item_id) FROM {each.table}")[0]) for each in (rows, interactions))
         raise UserError(
-            f"{header.file} shares no item with {events.account.file}: its column '{header.names[at]}' has ids like "
-            f"{listed!r}, and the events have ids like {used!r}. Name the right column with --items_id_column."
+            f"{header.file} shares no item with {interactions.account.file}: its column '{header.names[at]}' has ids "
+            f"like {listed[:60]!r}, and the events have ids like {used[:60]!r}. "
+            "Name the right column with --items_id_column."
         )
+    if options.format:  # a benchmark's candidates are the items of its interactions
+        rows.drop("an item with no interaction", unused)
+    else:
+        rows.drop("an item whose events were all left out", f"{unused} AND item_id IN (FROM unfiltered)")
+        blank = " AND ".join(f"coalesce({key}, '[]') = '[]'" for key in columns)
+        rows.drop(f"an item with no event, and no {' or '.join(columns)}", f"{unused} AND {blank}")
+        for condition in events.item_conditions:
+            condition.apply(rows, "item_id")
+    (count, distinct) = rows.first(f"SELECT count(*), count(DISTINCT item_id) FROM {rows.table}")
     if count > distinct:
         rows.account.notes.append(f"Merged {counted(count - distinct, 'row')} into an earlier one of the same item.")
     return rows
@@ -90,9 +101,8 @@ def describe_items(
     cells, titles = _first_values(sources, "category"), _first_values(sources, "title")
     if cells is None and titles is None:
         return None
-    items = [
-        item for (item,) in events.db.execute(f"SELECT DISTINCT item_id FROM {events.table} ORDER BY 1").fetchall()
-    ]
+    every = " UNION ".join(f"SELECT DISTINCT item_id FROM {rows.table}" for rows in sources)
+    items = [item for (item,) in events.db.execute(f"{every} ORDER BY 1").fetchall()]
     categories: dict[str, list[str]] = {}
     notes = []
     if cells is not None:
@@ -107,7 +117,9 @@ def describe_items(
         categories = {item: tokens[cell] for item, cell in cells.items() if tokens[cell]}
         parted = options.category_separator or any(separator in text for text in texts)
         if not parted and (example := min((text for text in texts if "," in text), default=None)):
-            notes.append(f"{example!r} was read as one category. If commas part them, give --category_separator=','.")
+            notes.append(
+                f"{example[:100]!r} was read as one category. If commas part them, give --category_separator=','."
+            )
         if missing := len(items) - len(categories):
             notes.append(f"No category for {counted(missing, 'item')}.")
     plain_titles = {item: _plain(title, publisher) for item, title in (titles or {}).items()}

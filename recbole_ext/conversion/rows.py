@@ -76,6 +76,11 @@ class Rows:
             self.account.dropped.append(Dropped(reason, count, where))
             self.db.execute(f"DELETE FROM {self.table} WHERE {condition}", values)
 
+    def drop_headers(self, *nouns: str) -> None:
+        """Leave out the rows whose ids are their columns' names, as where two exports were joined."""
+        condition = " AND ".join(f"""trim({noun}_id, '"') = ?""" for noun in nouns)
+        self.drop("the header again", condition, *(self.account.columns[noun] for noun in nouns))
+
     def reject(self, reason: str, condition: str, shown: str, cure: str) -> None:
         """Stop at unreadable rows and show the first one's column `shown`, unless told to leave them out."""
         if self.skip_bad_rows:

@@ -79,6 +79,8 @@ def carry_out(settings: Settings, run: Run, resuming: bool = False) -> Run:
 
 
 def _way_on(settings: Settings, run: Run) -> str:
+    if not nodes.is_first():
+        return ""
     if run.finished:
         return f"The results are in {run.path}."
     if not run.started:
