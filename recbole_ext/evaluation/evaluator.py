@@ -13,7 +13,8 @@ from tqdm import tqdm
 
 from recbole_ext.data.events import TEST, VALID, Cases
 from recbole_ext.evaluation.measuring import MetricSet
-from recbole_ext.evaluation.sampling import draw_negatives
+from recbole_ext.evaluation.sampling import check_mode, draw_negatives
+from recbole_ext.evaluation.seen import Seen
 from recbole_ext.metrics.registry import registry
 from recbole_ext.models.adapter import Adapter
 from recbole_ext.nn.histories import Histories
@@ -23,6 +24,7 @@ from recbole_ext.ranking.pipeline import Policy, Ranker, Ranking
 # `valid_users: auto` samples the validation cases once they need more scores than this, down to at least MIN_SAMPLE.
 MAX_VALID_SCORES, MIN_SAMPLE = 10**9, 5000
 CALIBRATION_SAMPLE = 2048  # cases that set the threshold for a validation during training
+OVERLAP = 16  # times that the cases' histories hold each event, above which their repeats are dropped before masking
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Evaluator:
         self.valid = every.sample(limit or len(every), config["split_seed"])
         self.pilot = self.valid.sample(MIN_SAMPLE, 0) if config["valid_users"] == "auto" else self.valid
         self.valid_is_sample = len(self.valid) < len(every)
+        modes = config["eval_args"]["mode"]
+        if {*modes.values()} != {"full"}:
+            check_mode(modes["valid"], len(self.valid))
+            check_mode(modes["test"], dataset.events.count_cases(TEST))
 
     @property
     def servable_policy(self) -> Policy:
@@ -111,10 +117,15 @@ class Evaluator:
             for masked in {query.policy.mask_seen for query in queries}:
                 negatives[masked] = draw_negatives(cases, counts, mode, masked, self.config["split_seed"] + phase)
 
+        histories = cases.histories
+        overlapping = histories.lengths.sum() > OVERLAP * len(histories.items)
+        seen = Seen(histories, self.dataset.item_num).distinct() if overlapping else None
+
         def rankings(rows: np.ndarray) -> list[Ranking]:
             batch = cases[rows]
             allowed = {masked: self._allowed(batch, drawn[rows]) for masked, drawn in negatives.items()}
             scored = self.ranker.score(batch.histories, torch.stack([*allowed.values()]).any(0) if allowed else None)
+            scored.seen = None if seen is None else seen[rows]
             return [
                 self.ranker.rank(
                     scored if query is queries[-1] else scored.copy(),
@@ -130,7 +141,7 @@ class Evaluator:
 
         self.model.validating = phase == VALID
         try:
-            return self._in_batches(cases.histories, rankings, "Test" if phase == TEST else "Validate")
+            return self._in_batches(histories, rankings, "Test" if phase == TEST else "Validate")
         finally:
             self.model.validating = False
 

@@ -1,4 +1,4 @@
-"""The accuracy of a list, as RecBole defines it."""
+"""The accuracy of a list, as RecBole defines it. It comes from the targets' ranks, so a long list costs nothing."""
 
 from __future__ import annotations
 
@@ -8,33 +8,47 @@ from recbole_ext.metrics.lists import Lists
 from recbole_ext.metrics.registry import metric
 
 
+def _found(lists: Lists) -> tuple[np.ndarray, np.ndarray]:
+    """The case and the rank of each target that is listed, in the order of the lists."""
+    listed = (lists.ranks > 0) & (lists.ranks <= lists.k)
+    return np.divmod(np.sort(lists.owners[listed] * (lists.k + 1) + lists.ranks[listed], kind="stable"), lists.k + 1)
+
+
+def _n_found(lists: Lists) -> np.ndarray:
+    return np.bincount(_found(lists)[0], minlength=len(lists))
+
+
 @metric(ranks_only=True)
 def Hit(lists: Lists) -> np.ndarray:
-    return lists.hits.max(1)
+    return _n_found(lists) > 0
 
 
 @metric(ranks_only=True)
 def Recall(lists: Lists) -> np.ndarray:
-    return lists.hits.sum(1) / lists.n_targets
+    return _n_found(lists) / lists.n_targets
 
 
 @metric(ranks_only=True)
 def Precision(lists: Lists) -> np.ndarray:
-    return lists.hits.mean(1)
+    return _n_found(lists) / lists.k
 
 
 @metric(ranks_only=True)
 def MRR(lists: Lists) -> np.ndarray:
-    return lists.hits.any(1) / (lists.hits.argmax(1) + 1)
+    cases, ranks = _found(lists)
+    return np.bincount(cases, (np.diff(cases, prepend=-1) > 0) / ranks, len(lists))
 
 
 @metric(ranks_only=True)
 def MAP(lists: Lists) -> np.ndarray:
-    precisions = lists.hits.cumsum(1) / np.arange(1, lists.k + 1)
-    return (precisions * lists.hits).sum(1) / np.minimum(lists.n_targets, lists.k)
+    cases, ranks = _found(lists)
+    so_far = np.arange(1, len(cases) + 1) - cases.searchsorted(cases)
+    return np.bincount(cases, so_far / ranks, len(lists)) / np.minimum(lists.n_targets, lists.k)
 
 
 @metric(ranks_only=True)
 def NDCG(lists: Lists) -> np.ndarray:
+    cases, ranks = _found(lists)
     discounts = 1 / np.log2(np.arange(2, lists.k + 2))
-    return (lists.hits * discounts).sum(1) / discounts.cumsum()[np.minimum(lists.n_targets, lists.k) - 1]
+    ideal = discounts.cumsum()[np.minimum(lists.n_targets, lists.k) - 1]
+    return np.bincount(cases, discounts[ranks - 1], len(lists)) / ideal

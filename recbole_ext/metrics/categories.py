@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-import scipy.sparse as sp
+from scipy.special import entr
 
 from recbole_ext.metrics.lists import Lists
+from recbole_ext.metrics.loads import by_blocks, list_loads
 from recbole_ext.metrics.registry import metric
 
 
@@ -15,23 +16,25 @@ def CategoryEntropy(lists: Lists) -> np.ndarray:
 
     With `category_counting: authors`, as in DDSRec's code, an item counts once for each, and counts are divided by k.
     """
-    weights, authors = lists.catalogue.category_weights, lists.config["category_counting"] == "authors"
-    loads = _loads(lists, weights.sign() if authors else weights)
-    rows = np.repeat(np.arange(len(lists)), np.diff(loads.indptr))
-    shares = loads.data / (lists.k if authors else np.bincount(rows, loads.data)[rows])
-    return np.bincount(rows, -shares * np.log(shares), len(lists))
+    authors = lists.config["category_counting"] == "authors"
+    weights = lists.catalogue.category_weights.sign() if authors else lists.catalogue.category_weights
+
+    def entropies(items: np.ndarray) -> np.ndarray:
+        loads, n_lone, lone_load = list_loads(weights, items)
+        totals = np.full(len(items), lists.k) if authors else np.maximum(loads.sum(1) + n_lone * lone_load, 1)
+        rows = np.repeat(np.arange(len(items)), np.diff(loads.indptr))
+        return np.bincount(rows, entr(loads.data / totals[rows]), len(items)) + n_lone * entr(lone_load / totals)
+
+    return by_blocks(entropies, weights, lists.items)
 
 
 @metric(categories=True)
 def CategoryCoverage(lists: Lists) -> np.ndarray:
     """The share of the catalogue's categories that each list holds."""
     weights = lists.catalogue.category_weights
-    return np.diff(_loads(lists, weights).indptr) / weights.shape[1]
 
+    def counts(items: np.ndarray) -> np.ndarray:
+        loads, n_lone, _ = list_loads(weights, items)
+        return np.diff(loads.indptr) + n_lone
 
-def _loads(lists: Lists, weights: sp.csr_array) -> sp.csr_array:
-    """Each list's weight in each category, from the items' weights [N, categories]."""
-    assert lists.items is not None
-    starts = np.arange(len(lists) + 1) * lists.items.shape[1]
-    members = sp.csr_array((np.ones(lists.items.size), lists.items.ravel(), starts), (len(lists), weights.shape[0]))
-    return members @ weights
+    return by_blocks(counts, weights, lists.items) / weights.shape[1]

@@ -8,12 +8,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+import numpy as np
 from torch import Tensor
 
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.nn.encoder import Encoding
 from recbole_ext.nn.histories import Histories
 from recbole_ext.settings.networks import PackedTrainingSettings, RoutingSettings
+
+INDEXED_EVENTS = 512  # a longer history is masked on its own, straight from the events
 
 
 class Loader(Protocol):
@@ -33,6 +36,7 @@ class Scored:
     histories: Histories
     scores: Tensor
     encoding: Encoding | None = None
+    seen: Histories | None = None  # the same items as `histories`, where that is quicker to mask
 
     def copy(self) -> Scored:
         return replace(self, scores=self.scores.clone())
@@ -41,9 +45,16 @@ class Scored:
         """Take out the padding item, the whole history if asked, and whatever `allowed` [B or 1, N] leaves out."""
         self.scores[:, 0] = -math.inf
         if mask_seen:
-            rows, items, _ = self.histories.entries
-            self.scores[rows, items] = -math.inf
+            self._mask_items(self.histories if self.seen is None else self.seen)
         return self.scores if allowed is None else self.scores.masked_fill_(~allowed, -math.inf)
+
+    def _mask_items(self, seen: Histories) -> None:
+        if (long := seen.lengths > INDEXED_EVENTS).any():
+            for row in np.flatnonzero(long):
+                self.scores[row].index_fill_(0, seen.items[seen.begins[row] : seen.ends[row]], -math.inf)
+            seen = replace(seen, begins=np.where(long, seen.ends - 1, seen.begins))
+        rows, items, _ = seen.entries
+        self.scores[rows, items] = -math.inf
 
 
 class Adapter(ABC):

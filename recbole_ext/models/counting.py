@@ -14,6 +14,8 @@ from recbole_ext.errors import UserError
 from recbole_ext.models.adapter import Adapter, Loader, Scored
 from recbole_ext.nn.histories import Histories
 
+MAX_EVENTS = 4096  # the latest of a history that are counted; masking takes all
+
 
 class CountingAdapter(Adapter):
     max_scores = 2**22
@@ -29,7 +31,7 @@ class CountingAdapter(Adapter):
         raise TypeError(f"{self.config['model']} is not trained.")
 
     def score(self, histories: Histories, wanted: Tensor | None, serving: Mapping[str, Any]) -> Scored:
-        return Scored(histories, self.model.scores(histories))
+        return Scored(histories, self.model.scores(histories.latest(MAX_EVENTS)))
 
 
 class CountingRecommender(SequentialRecommender):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
+from recbole_ext.metrics.loads import BLOCK_PAIRS, by_blocks, listed_weights, n_categories
 from recbole_ext.nn.histories import count_within
 
 # Chosen on amazon-beauty's validation split.
@@ -22,6 +23,10 @@ def select(scores: np.ndarray, items: np.ndarray, weights: sp.csr_array, diversi
     which follows the entropy that it would fail to add. Relevance comes from scores standardised within the pool, so
     the dial means the same on any scale.
     """
+    return by_blocks(lambda items, scores: _select(scores, items, weights, diversity, k), weights, items, scores)
+
+
+def _select(scores: np.ndarray, items: np.ndarray, weights: sp.csr_array, diversity: float, k: int) -> np.ndarray:
     n_rows, size = items.shape
     present = np.isfinite(scores)
     finite = np.where(present, scores, 0).astype(np.float64)
@@ -34,12 +39,14 @@ def select(scores: np.ndarray, items: np.ndarray, weights: sp.csr_array, diversi
     relevance = np.where(present, relevance / mean / penalty, -1e30)
 
     # Each row gets its own copy of the categories, so one sparse product serves the whole batch.
-    pool, n_categories = weights[items.ravel()], weights.shape[1]
+    pool, n_columns = listed_weights(weights, items), n_rows * weights.shape[1]
     sizes = np.diff(pool.indptr)
-    columns = pool.indices + np.repeat(np.arange(n_rows) * n_categories, sizes.reshape(n_rows, size).sum(1))
-    pool = sp.csr_array((pool.data, columns, pool.indptr), shape=(n_rows * size, n_rows * n_categories))
-    own_entropy = np.log(np.maximum(sizes, 1)).reshape(n_rows, size)
-    categorised = (sizes > 0).reshape(n_rows, size)
+    columns = pool.indices + np.repeat(np.arange(n_rows) * weights.shape[1], sizes.reshape(n_rows, size).sum(1))
+    if n_columns > BLOCK_PAIRS:  # then only those that occur
+        columns, n_columns = np.unique(columns, return_inverse=True)[1], len(columns) + 1
+    pool = sp.csr_array((pool.data, columns, pool.indptr), shape=(n_rows * size, n_columns))
+    own_counts = n_categories(weights, items)
+    own_entropy, categorised = np.log(np.maximum(own_counts, 1)), own_counts > 0
     some_without = (present & ~categorised).any()
 
     load, crowding = np.zeros(pool.shape[1]), np.zeros(pool.shape[1])

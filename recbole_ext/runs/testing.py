@@ -5,17 +5,19 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recbole_ext.data.events import TEST, TRAIN, VALID, Cases
+from recbole_ext.data.events import TEST, TRAIN, VALID, Cases, Events
 from recbole_ext.evaluation import routing
 from recbole_ext.evaluation.baselines import best_baseline
 from recbole_ext.evaluation.evaluator import Evaluator, Query
 from recbole_ext.evaluation.groups import TARGET_KINDS, Groups, group_cases, group_targets, unseen_shares
 from recbole_ext.evaluation.measuring import MetricSet
+from recbole_ext.evaluation.profile import count_parameters, inputs_read, request_latency
 from recbole_ext.files import spreadsheet_text, write_csv, write_json
 from recbole_ext.metrics.registry import find_metric
 from recbole_ext.ranking.pipeline import Ranking
@@ -23,7 +25,7 @@ from recbole_ext.runs import folder
 
 DIAL = (0.0, 0.1, 0.3, 0.6, 1.0)  # the strengths on the report's curve of accuracy against diversity
 DIAL_SCORES = 6 * 10**7  # that curve is drawn from a sample of the cases that needs about this many scores
-BLOCK = 8192  # cases whose rows are formatted at once
+BLOCK = 2**17  # rows of a table that are formatted at once
 
 
 @dataclass
@@ -70,13 +72,16 @@ class Results:
         of_targets = {"target", "rank", "rank_unmasked"}  # a case has a row for each
         columns = {name: each if name in of_targets else each[self.cases.owners] for name, each in columns.items()}
         columns |= {f"{view}_group": labels for view, labels in reversed(kinds.items())}
-        write_csv(
-            path / folder.USERS, list(columns), zip(*(column.tolist() for column in columns.values()), strict=True)
+        blocks = (
+            zip(*(column[start : start + BLOCK].tolist() for column in columns.values()), strict=True)
+            for start in range(0, len(served.ranks), BLOCK)
         )
+        write_csv(path / folder.USERS, list(columns), chain.from_iterable(blocks))
 
         def rows() -> Iterator[tuple[Any, ...]]:
-            for start in range(0, len(users), BLOCK):
-                case, rank, item, score = served[start : start + BLOCK].listed()
+            step = max(1, BLOCK // max(metrics.topk))
+            for start in range(0, len(users), step):
+                case, rank, item, score = served[start : start + step].listed()
                 yield from zip(
                     (case + start).tolist(),
                     users[case + start],
@@ -89,15 +94,17 @@ class Results:
         write_csv(path / folder.LISTS, ["case_id", "user_id", "rank", "item_id", "score"], rows())
 
 
-def measure(evaluator: Evaluator) -> Results:
-    """Validate and test the evaluator's model."""
-    config, dataset = evaluator.config, evaluator.dataset
-    cases = dataset.events.cases(TEST, config["device"])
+def measure(evaluator: Evaluator, retrained: Evaluator | None = None) -> Results:
+    """Validate the evaluator's model. Test it, or else the one that was `retrained` with the validation events."""
+    config, dataset, tested = evaluator.config, evaluator.dataset, retrained or evaluator
+    cases = tested.dataset.events.cases(TEST, config["device"])
     metrics = {
         "model": config["model"],
         "dataset": config["dataset"],
         "seed": config["seed"],
         "recipe": config.settings.recipe,
+        "inputs": inputs_read(tested.adapter),
+        "parameters": count_parameters(tested.adapter),
         "data": {
             "users": dataset.user_num - 1,
             "items": dataset.item_num - 1,
@@ -106,25 +113,26 @@ def measure(evaluator: Evaluator) -> Results:
             "category_column": dataset.catalogue.category_column,
             "hash": dataset.fingerprint,
         },
-        "protocol": _protocol(evaluator, cases),
+        "protocol": _protocol(evaluator, tested, cases),
         "valid": evaluator.validate() if len(evaluator.valid) else {},
         "test": {},
         "test_unmasked": {},
         "groups": {},
         "timing": {},
     }
-    results = Results(evaluator, cases, metrics)
+    results = Results(tested, cases, metrics)
     if len(cases):
-        _test(results)
+        _test(results, dataset.events)
+        metrics["timing"]["latency_ms"] = request_latency(tested, cases)
         if config["baselines"]:
-            metrics["baseline"] = best_baseline(evaluator, cases)
+            metrics["baseline"] = best_baseline(evaluator, cases, tested.dataset)
         if config["report"] and dataset.catalogue.n_categories:
-            results.curves["diversity"] = _dial_curve(evaluator, cases)
+            results.curves["diversity"] = _dial_curve(tested, cases)
     return results
 
 
-def _protocol(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
-    config, events, policy = evaluator.config, evaluator.dataset.events, evaluator.policy
+def _protocol(evaluator: Evaluator, tested: Evaluator, cases: Cases) -> dict[str, Any]:
+    config, events, policy = evaluator.config, evaluator.dataset.events, tested.policy
     protocol = {
         "baskets": evaluator.dataset.has_baskets,
         "mask_seen": policy.mask_seen,
@@ -142,15 +150,18 @@ def _protocol(evaluator: Evaluator, cases: Cases) -> dict[str, Any]:
         "events_without_history": int((events.phases >= VALID).sum()) - len(cases.targets) - len(events.targets(VALID)),
         "diversity": policy.diversity,
         "category_level": config["category_level"],
+        "category_counting": config["category_counting"],
         "refit": config["refit"],
+        "retrain_with_valid": tested is not evaluator,
     }
     if policy.routing:
-        protocol |= policy.routing.model_dump() | {"budget": evaluator.model.budget_of(policy.routing)}
-        protocol["fitted_on_validation"] = evaluator.model.fitted_on_validation
+        protocol |= policy.routing.model_dump() | {"budget": tested.model.budget_of(policy.routing)}
+        protocol["fitted_on_validation"] = tested.model.fitted_on_validation
     return protocol
 
 
-def _test(results: Results) -> None:
+def _test(results: Results, split: Events) -> None:
+    """User groups follow the `split`, which all models share; kinds of target follow what this one was trained on."""
     evaluator, cases, metrics = results.evaluator, results.cases, results.metrics
     config, policy, chosen = evaluator.config, evaluator.policy, evaluator.metrics
     began, k = time.perf_counter(), max(config["topk"])
@@ -170,7 +181,7 @@ def _test(results: Results) -> None:
     served, unmasked = rankings[0], rankings[len(queries) - 1]
 
     events = evaluator.dataset.events
-    groups = group_cases(events, cases, config["length_threshold"], config["popularity_share"])
+    groups = group_cases(split, cases, config["length_threshold"], config["popularity_share"])
     members = groups.members()
     measured = chosen.measure(served, members)
     metrics["test"] = measured["all"] | evaluator.slow_rate(served)

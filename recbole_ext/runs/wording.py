@@ -16,6 +16,7 @@ FITTED_ON_VALIDATION = (
     "The slow system was fitted on validation targets, so the results are not comparable with published ones. "
     "Validation figures are cross-fitted."
 )
+RETRAINED = "retrain_with_valid: the model was trained again on the training and validation events before the test."
 ITEM_GROUPS = (
     "Of the targets, new items have no training event, and head items are the most popular fifth of the others."
 )
@@ -49,6 +50,8 @@ def describe_protocol(protocol: dict[str, Any]) -> str:
 def protocol_notes(metrics: dict[str, Any]) -> list[str]:
     """What a reader of one run's figures should know beside `describe_protocol`."""
     protocol, data, notes = metrics["protocol"], metrics["data"], []
+    if "inputs" in metrics:
+        notes.append(f"The model read: {', '.join(metrics['inputs'])}.")
     if protocol.get("baskets"):
         notes.append(
             "Baskets are on: a case is one order, with all its items as targets. --baskets=False turns this off."
@@ -76,6 +79,8 @@ def protocol_notes(metrics: dict[str, Any]) -> list[str]:
         notes.append(FITTED_ON_VALIDATION)
     if protocol["diversity"]:
         notes.append(f"Lists are selected with diversity={protocol['diversity']:g}.")
+    if protocol.get("retrain_with_valid"):
+        notes.append(f"{RETRAINED} Validation figures describe the model that was chosen before that.")
     if protocol["refit"]:
         notes.append(
             "The figures describe model-evaluated.pt. model.pt was then refitted on every event, and is the one served."
@@ -170,7 +175,10 @@ def _results(metrics: dict[str, Any]) -> TextTable:
         for key in metrics["test"] or metrics["valid"]
     ]
     caption = "Masked: a user's earlier items are left out of the ranking. Unmasked is RecBole's own protocol."
-    return TextTable("Results", caption + verdict, ["Metric", *columns], rows)
+    title = "Results" + ", tested after retraining with validation events" * metrics["protocol"].get(
+        "retrain_with_valid", False
+    )
+    return TextTable(title, caption + verdict, ["Metric", *columns], rows)
 
 
 def _groups(metrics: dict[str, Any], groups: dict[str, dict[str, float]]) -> TextTable:
