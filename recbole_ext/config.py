@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import importlib
 import os
+import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -68,6 +70,7 @@ class ExtConfig(Config):
         self._set_train_neg_sample_args()
         self._set_eval_neg_sample_args("valid")
         self._set_eval_neg_sample_args("test")
+        self.watchers: list[Callable[[str, dict[str, Any]], None]] = []  # each is told of a stage's every epoch
         construct_transform(self)  # it names the fields that it adds, and a model reads those names when it is built
 
     @property
@@ -91,7 +94,7 @@ class ExtConfig(Config):
         if self["MODEL_TYPE"] == ModelType.TRADITIONAL or not self.adapter_class.trains(self):
             self["epochs"] = int(self.adapter_class.trains(self))
         sampling, needed = self["train_neg_sample_args"] or {}, self.adapter_class.needs_negatives(self)
-        off = {sampling.get("distribution", "uniform"), sampling.get("sample_num", 1)} & {None, "none"}
+        off = {sampling.get("distribution", "uniform"), sampling.get("sample_num", 1)} & {None, "none", "None", 0}
         if needed is False or off or self["train_neg_sample_args"] is None:
             self["train_neg_sample_args"] = {} if needed else None  # RecBole fills in one uniform negative
 
@@ -99,21 +102,41 @@ class ExtConfig(Config):
         """`gpu_id` chooses among the visible devices, and under torchrun each process takes its own."""
         chosen = self["gpu_id"]
         device = torch.device("cpu")
-        if self["use_gpu"] and chosen != "" and torch.cuda.is_available():
+        if self["use_gpu"] and chosen != "" and not str(chosen).startswith("-") and torch.cuda.is_available():
             listed = chosen.split(",") if isinstance(chosen, str) else chosen
             ids = listed or range(torch.cuda.device_count())
             local_rank = int(os.environ.get("LOCAL_RANK", 0))
             if local_rank >= len(ids) or int(ids[local_rank]) >= torch.cuda.device_count():
-                raise UserError(f"gpu_id={chosen} does not fit the {torch.cuda.device_count()} visible GPUs.")
+                raise UserError(
+                    f"gpu_id={chosen} does not fit the {torch.cuda.device_count()} visible GPUs. Count them from 0, "
+                    "with one for each process, or leave gpu_id out."
+                )
             device = torch.device("cuda", int(ids[local_rank]))
+            _require_kernels(device)
         self["device"], self["single_spec"], self["local_rank"] = device, True, rank()
+
+
+def _require_kernels(device: torch.device) -> None:
+    """A kernel runs on later GPUs of its own generation, and PTX (compute_) on any later GPU. ROCm lists neither."""
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not built:
+        return
+    own = torch.cuda.get_device_capability(device)
+    if not any(
+        (int(major), int(minor)) <= own and (kind != "sm" or int(major) == own[0]) for kind, major, minor in built
+    ):
+        raise UserError(
+            f"torch {torch.__version__} is built for {', '.join(torch.cuda.get_arch_list())}, and has no kernels "
+            f"for the {torch.cuda.get_device_name(device)} (sm_{own[0]}{own[1]}). Install a build for another CUDA "
+            "version (https://pytorch.org/get-started/locally/), or set use_gpu=False."
+        )
 
 
 def load_class(entry: ModelEntry) -> Any:
     try:
         model_class = entry.code.value if entry.code else getattr(importlib.import_module(entry.module), entry.name)
     except ImportError as error:
-        raise UserError(f"{entry.name} cannot be imported: {error}.") from error
+        raise UserError(f"{entry.name} cannot be imported: {error}. Install the package that it needs.") from error
     if entry.ours:
         return model_class
     from recbole_ext.models.repairs import repaired  # it imports all of RecBole's models, which takes a second

@@ -3,11 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from recbole_ext.errors import did_you_mean
+from recbole_ext.errors import did_you_mean, quoted
+
+# What a value should be, by the type of pydantic's error or else by that type's first word.
+_EXPECTED = {
+    "greater_than": "above {gt}",
+    "greater_than_equal": "at least {ge}",
+    "less_than": "below {lt}",
+    "less_than_equal": "at most {le}",
+    "literal_error": "{expected}",
+    "finite_number": "a finite number",
+    "too_short": "a list or mapping of at least {min_length}",
+    "too_long": "a list or mapping of at most {max_length}",
+    "string_too_short": "text that is not empty",
+    "none_required": "None",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "True or False",
+    "string": "text",
+    "path": "a path",
+    **dict.fromkeys(("list", "tuple", "set"), "a list, as in [a, b]"),
+    **dict.fromkeys(("dict", "model"), "a mapping, as in {{key: value}}"),
+}
 
 
 class Problem(NamedTuple):
@@ -22,13 +43,18 @@ def problem_in(error: ValidationError, known: Iterable[str] = ()) -> Problem:
     for problem in problems:
         if problem["type"] == "extra_forbidden":
             name = str(problem["loc"][-1])
-            return Problem(problem["loc"], f"there is no key '{name}'.{did_you_mean(name, known)}", True)
-    reasons = (
-        f"'{problem['loc'][-1]}' is missing"
-        if problem["type"] == "missing"
-        else problem["msg"].removeprefix("Value error, ").replace("Input should", "it should").removesuffix(".")
-        for problem in problems
-        if problem["input"] is problems[0]["input"]  # a union fails once for each of its members
-    )
-    reason = ", or ".join(dict.fromkeys(reasons))
+            return Problem(problem["loc"], f"there is no key {quoted(name)}.{did_you_mean(name, known)}", True)
+    same = [each for each in problems if each["input"] is problems[0]["input"]]  # a union fails once for each member
+    reason = ", or ".join(dict.fromkeys(map(_reason, same))).replace(", or it should be ", ", or ")
     return Problem(problems[0]["loc"], reason if reason.endswith("?") else f"{reason}.", False)
+
+
+def _reason(problem: Any) -> str:
+    kind, context = problem["type"], problem.get("ctx", {})
+    if kind == "missing":
+        return f"'{problem['loc'][-1]}' is missing"
+    if kind == "value_error":  # from a check of our own
+        return str(context["error"]).removesuffix(".")
+    expected = _EXPECTED.get(kind) or _EXPECTED.get(kind.partition("_")[0], "as the docs describe it")
+    numbers = {name: f"{value:,.15g}" for name, value in context.items() if isinstance(value, int | float)}
+    return f"it should be {expected.format_map(context | numbers)}"

@@ -114,7 +114,7 @@ def test_loading_leaves_the_callers_random_state_alone(run):
     ("options", "message"),
     [
         ({"routing": "oracle"}, "only in evaluation"),
-        ({"budget": 1.2}, "less than or equal to 1"),
+        ({"budget": 1.2}, "at most 1"),
         ({"k": 0}, "at least 1"),
         ({"allow": ["new"]}, "none of the allowed items"),
         ({"exclude": "i001"}, "as a list"),

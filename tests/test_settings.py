@@ -62,21 +62,21 @@ def test_text_is_read_by_the_type_of_its_key(key, text, value):
         ({"model": "S3Rec"}, "multi-stage trainer"),
         ({"learning_rte": "0.1"}, "Did you mean 'learning_rate'"),
         ({"epochs": "True"}, "epochs needs a number"),
-        ({"epochs": "many"}, "valid integer"),
+        ({"epochs": "many"}, "a whole number"),
         ({"eval_args": "{mod: full}"}, "Did you mean 'mode'"),
         ({"eval_args": {"order": None}}, "'TO' or 'RO'"),
         ({"eval_args": {"split": {"RS": [0.8, 0.2]}}}, "three ratios"),
         ({"eval_args": {"mode": "labeled"}}, "does not rank items"),
         ({"load_col": {"itme": ["class"]}}, "Did you mean 'item'"),
         ({"valid_metric": "NDCG@7"}, "cut-off from topk"),
-        ({"valid_metric": "MAP@10"}, "among metrics"),
+        ({"valid_metric": "MAP@10", "metrics": "Hit"}, "among metrics"),
         ({"metrics": "Recal"}, "Did you mean 'Recall'"),
         ({"metrics": "AUC"}, "labelled rows"),
-        ({"topk": "0"}, "greater than 0"),
-        ({"topk": "1000000"}, "less than or equal to 10000"),
-        ({"MAX_ITEM_LIST_LENGTH": "1000000"}, "less than or equal to 4096"),
-        ({"model": "DSFrameSASRec", "budget": "1.5"}, "less than or equal to 1"),
-        ({"budget": "-1"}, "greater than or equal to 0"),
+        ({"topk": "0"}, "above 0"),
+        ({"topk": "1000000"}, "at most 10,000"),
+        ({"MAX_ITEM_LIST_LENGTH": "1000000"}, "at most 4,096"),
+        ({"model": "DSFrameSASRec", "budget": "1.5"}, "at most 1"),
+        ({"budget": "-1"}, "at least 0"),
         ({"model": "FastSASRec", "hidden_size": "15"}, "multiple of n_heads"),
         ({"transform": "inverse"}, "inverse_itemseq"),
         ({"transform": "crop_itemseq"}, "needs eta"),
@@ -166,6 +166,7 @@ def test_the_config_ignores_argv_and_leaves_the_environment_alone(monkeypatch):
 def test_the_device_follows_use_gpu_and_gpu_id(monkeypatch, options, device):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", list)
     assert str(ExtConfig(resolve(SASREC | options))["device"]) == device
 
 

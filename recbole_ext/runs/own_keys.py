@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import logging
 from contextlib import suppress
-from difflib import get_close_matches
 
 import torch
 
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import TRAIN
-from recbole_ext.errors import UserError
+from recbole_ext.errors import UserError, near_miss, quoted
 from recbole_ext.models.building import build_model
+from recbole_ext.settings.recbole_files import SUCCESSORS, with_successors
 from recbole_ext.settings.resolve import keys_of_models
 
 log = logging.getLogger(__name__)
-
-NEAR = 0.8  # the likeness from which a key counts as a misspelling of another
 
 
 def confirm_keys(dataset: EventDataset) -> None:
@@ -33,11 +31,13 @@ def confirm_keys(dataset: EventDataset) -> None:
             adapter.model.eval()
             adapter.score(dataset.events.histories(dataset.events.targets(TRAIN)[:2], config["device"]), None, {})
     unread = [key for key in settings.unconfirmed if key not in asked]
-    for key in set(unread) - keys_of_models():
-        if near := get_close_matches(key, (asked | settings.defaults.keys()) - settings.given, 1, NEAR):
+    for key in sorted(set(unread) - keys_of_models() - SUCCESSORS.keys()):
+        if near := near_miss(key, (asked | settings.defaults.keys()) - settings.given):
             cure = f"give it a default in {settings.model.properties or 'its default_settings'}"
             raise UserError(
-                f"There is no setting named '{key}'. Did you mean '{near[0]}'? If the model reads it, {cure}."
+                f"There is no setting named {quoted(key)}. Did you mean '{near}'? If the model reads it, {cure}."
             )
     if unread:
-        log.warning("%s has not read these settings, so they may be unused: %s.", config["model"], ", ".join(unread))
+        log.warning(
+            "%s has not read these settings, so they may be unused: %s.", config["model"], with_successors(unread)
+        )

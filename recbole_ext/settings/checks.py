@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 from importlib.util import find_spec
 from typing import Any
 
-from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.errors import UserError, listing, near_miss, quoted
 from recbole_ext.metrics.registry import Metric, find_metric
 from recbole_ext.settings.keys import TRANSFORM_KEYS
 from recbole_ext.settings.model_entries import ModelEntry
+from recbole_ext.settings.recbole_models import LOOPS
 
+log = logging.getLogger(__name__)
 SOURCES = ("inter", "user", "item", "kg", "link", "net", "ent", "rel")  # the suffixes of atomic files
 LEAVE_ONE_MODES = ("valid_and_test", "valid_only", "test_only")
 
 
 def check_settings(values: dict[str, Any], model: ModelEntry, metrics: list[Metric]) -> None:
     _check_metrics(values, metrics)
-    _check_protocol(values["eval_args"])
+    _check_protocol(values)
     _check_sources(values)
     if model.packed:
         _check_network(values, model.name)
@@ -28,21 +31,22 @@ def _check_metrics(values: dict[str, Any], metrics: list[Metric]) -> None:
     chosen = next((each for each in metrics if each.key == name.lower()), None)
     if chosen is None:
         find_metric(name)
-        raise UserError(f"valid_metric={values['valid_metric']} needs {name} among metrics={values['metrics']}.")
+        raise UserError(f"valid_metric needs {name} among metrics={quoted(values['metrics'])}. Add it there.")
     if k and not chosen.cut_off:
         raise UserError(f"{name} has no cut-off: write valid_metric={name}.")
     if chosen.cut_off and k not in map(str, values["topk"]):
         raise UserError(
-            f"valid_metric={values['valid_metric']} needs a cut-off from topk={values['topk']}, "
+            f"valid_metric={quoted(values['valid_metric'])} needs a cut-off from topk={quoted(values['topk'])}, "
             f"as in {name}@{values['topk'][0]}."
         )
 
 
-def _check_protocol(eval_args: dict[str, Any]) -> None:
+def _check_protocol(values: dict[str, Any]) -> None:
+    eval_args = values["eval_args"]
     if "labeled" in str(eval_args["mode"]) or eval_args["mode"] is None:
         raise UserError(f"eval_args mode={eval_args['mode']} does not rank items. Use full, uniN or popN.")
-    if str(eval_args["group_by"]).lower() not in ("user", "none"):
-        raise UserError(f"eval_args group_by={eval_args['group_by']} should be user or none.")
+    if values["benchmark_filename"]:  # the files are the split
+        return
     split = eval_args["split"] or {}
     if len(split) != 1:
         raise UserError("eval_args split should name one of LS, RS and TS, as in {LS: valid_and_test}.")
@@ -50,29 +54,40 @@ def _check_protocol(eval_args: dict[str, Any]) -> None:
     numbers = isinstance(given, list) and all(isinstance(part, int | float) and part >= 0 for part in given)
     ratios = numbers and len(given) == 3 and given[0] > 0
     if kind == "LS" and given not in LEAVE_ONE_MODES:
-        raise UserError(f"The split LS: {given} should be one of {', '.join(LEAVE_ONE_MODES)}.")
+        raise UserError(f"The split LS: {quoted(given)} should be one of {', '.join(LEAVE_ONE_MODES)}.")
     if kind == "RS" and not ratios:
-        raise UserError(f"The split RS: {given} should be three ratios, as in [0.8, 0.1, 0.1].")
+        raise UserError(f"The split RS: {quoted(given)} should be three ratios, as in [0.8, 0.1, 0.1].")
     if kind == "TS" and not (ratios or (isinstance(given, list) and len(given) == 2)):
         raise UserError(
-            f"The split TS: {given} should be three ratios, or two cut-offs as in [2014-01-01, 2014-04-01]."
+            f"The split TS: {quoted(given)} should be three ratios, or two cut-offs as in [2014-01-01, 2014-04-01]."
         )
-    if kind == "TS" and eval_args["order"] == "RO":
-        raise UserError("The split TS needs eval_args order=TO.")
+    if kind == "RS" and str(eval_args["group_by"]).lower() not in ("user", "none"):
+        raise UserError(f"eval_args group_by={quoted(eval_args['group_by'])} should be user or none.")
+    if kind == "TS":  # it goes by the times, whatever the order
+        values["eval_args"] = eval_args | {"order": "TO"}
 
 
 def _check_sources(values: dict[str, Any]) -> None:
     known = (*SOURCES, *(values["additional_feat_suffix"] or ()))
     for key in ("load_col", "unload_col", "unused_col"):
-        for source in values[key] or ():
-            if source not in known:
-                hint = did_you_mean(source, known) or " Name it in additional_feat_suffix too."
-                raise UserError(f"{key} names the file '{source}', which is not among the atomic files.{hint}")
+        others = [source for source in values[key] or () if source not in known]
+        for source in others[:100]:
+            if real := near_miss(source, set(known) - values[key].keys()):
+                raise UserError(
+                    f"{key} names the file {quoted(source)}, which is no atomic file. Did you mean '{real}'?"
+                )
+        if others:
+            log.warning(
+                "%s names files that additional_feat_suffix lacks, so they are not read: %s.", key, listing(others)
+            )
 
 
 def _check_training(values: dict[str, Any], model: ModelEntry) -> None:
     if values["learner"] == "sparse_adam" and model.stock:
         raise UserError(f"{model.name} has dense gradients, which sparse_adam cannot use. Set learner=adam.")
+    for loop, most in LOOPS.items() if model.stock else ():
+        if isinstance(values.get(loop), int | float) and values[loop] > most:
+            raise UserError(f"{loop}={quoted(values[loop])} is not valid: it should be at most {most:,}.")
     sampling = values["train_neg_sample_args"] or {}
     if sampling.get("dynamic") and not sampling.get("candidate_num"):
         raise UserError("train_neg_sample_args with dynamic: True needs a candidate_num of at least 1.")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -21,12 +23,15 @@ from recbole_ext.settings.networks import GROUPS, Auto, Share
 from recbole_ext.settings.roles import Role, Setting, declared
 
 MAX_WINDOW = 4096
-MAX_TOPK = 10_000
-_NUMBER = r"\s*[-+]?(inf|[\d.]+([eE][-+]?\d+)?)\s*"
-_INTERVAL = re.compile(rf"\s*[\[(]{_NUMBER},{_NUMBER}[\])]\s*")
+MAX_TOPK, MAX_CUT_OFFS = 10_000, 200
+MAX_EPOCHS, MAX_NEGATIVES, MAX_THREADS = 1_000_000, 100_000, 1024
+LEARNERS = ("adam", "adamw", "sgd", "adagrad", "rmsprop", "sparse_adam")
+GPU_IDS = r"(-?\d{1,3}(, ?\d{1,3})*)?"
+_NUMBER = r"\s*[-+]?(inf(inity)?|(\d+(_\d+)*(\.\d*)?|\.\d+)(e[-+]?\d+)?)\s*"
+_INTERVAL = re.compile(rf"\s*[\[(]{_NUMBER},{_NUMBER}[\])]\s*", re.IGNORECASE)
 
 
-def _interval(value: Any) -> str:
+def interval(value: Any) -> str:
     text = f"[{value[0]},{value[1]}]" if isinstance(value, list) and len(value) == 2 else str(value)
     if not all(_INTERVAL.fullmatch(part) for part in text.split(";")):
         raise ValueError('it should be an interval such as "[5,inf)"')
@@ -38,11 +43,31 @@ def _as_list(value: Any) -> Any:
     return [value] if single else value
 
 
-Interval = Annotated[str, BeforeValidator(_interval)]
+def _written(pattern: str, form: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"it should be {form}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _learner(name: Any) -> str:
+    if str(name).lower() not in LEARNERS:
+        raise ValueError(f"it should be one of {', '.join(LEARNERS)}")
+    return str(name).lower()
+
+
+Interval = Annotated[str, BeforeValidator(interval)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Text = Annotated[str, Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Mode = Annotated[str, Field(pattern=r"^(full|labeled|(uni|pop)[1-9]\d*)$")]
+Mode = Annotated[
+    str, _written(r"full|labeled|(uni|pop)([1-9]\d{0,4}|100000)", f"full, uniN or popN with N up to {MAX_NEGATIVES:,}")
+]
+Negatives = Annotated[int, Field(ge=0, le=MAX_NEGATIVES)]
+Separator = Annotated[Text, AfterValidator(lambda text: "\t" if text == r"\t" else text)]
+Columns = Annotated[list[str], BeforeValidator(lambda names: _as_list(names or []))]
 
 
 MEASURE = Role.PROTOCOL | Role.MEASURING
@@ -59,7 +84,7 @@ class RunKeys(BaseModel):
     output_dir: Annotated[str | None, Role.RUN] = _default(None, "the folder (default: a new one under runs/)")
     refit: Annotated[bool, Role.RUN] = _default(False, "after testing, train again on every event, for serving")
     report: Annotated[bool, Role.MACHINE] = _default(True, "write report.html")
-    threads: Annotated[PositiveInt | None, Role.MACHINE] = _default(None, "CPU threads")
+    threads: Annotated[Annotated[int, Field(gt=0, le=MAX_THREADS)] | None, Role.MACHINE] = _default(None, "CPU threads")
     mask_seen: Annotated[Auto | bool, Role.SERVING | Role.PROTOCOL] = _default(
         "auto", "leave out the history's items: True, False or auto"
     )
@@ -98,16 +123,25 @@ class EvalArgs(_Nested):
 
 
 class NegativeSampling(_Nested):
-    distribution: Literal["uniform", "popularity", "none"] | None = None
-    sample_num: PositiveInt | Literal["none"] | None = None
+    distribution: Literal["uniform", "popularity", "none", "None"] | None = None
+    sample_num: Negatives | Literal["none"] | None = None
     alpha: float | Literal["none"] | None = None
     dynamic: bool | None = None
-    candidate_num: NonNegativeInt | None = None
+    candidate_num: Negatives | None = None
 
 
 class Clipping(_Nested):
     max_norm: PositiveFloat
-    norm_type: float = 2.0
+    norm_type: Annotated[
+        PositiveFloat | Literal["inf"], BeforeValidator(lambda norm: "inf" if norm == math.inf else norm)
+    ] = 2.0
+
+
+NESTED: dict[str, type[BaseModel]] = {
+    "eval_args": EvalArgs,
+    "train_neg_sample_args": NegativeSampling,
+    "clip_grad_norm": Clipping,
+}
 
 
 class RecBoleKeys(BaseModel):
@@ -121,23 +155,29 @@ class RecBoleKeys(BaseModel):
     dataset: Annotated[Text, Role.RUN]
     data_path: Annotated[str, Role.MACHINE | Role.PROTOCOL]
     seed: Annotated[Seed, Role.RUN]
-    gpu_id: Annotated[Annotated[str, Field(pattern=r"^(\d+(, ?\d+)*)?$")] | list[NonNegativeInt] | None, Role.MACHINE]
-    epochs: NonNegativeInt
+    gpu_id: Annotated[
+        Annotated[str, _written(GPU_IDS, "GPUs' numbers, as in 0,1")] | list[NonNegativeInt] | None, Role.MACHINE
+    ]
+    worker: Annotated[int, Field(ge=0, le=MAX_THREADS)]
+    loss_decimal_place: Annotated[int, Field(ge=0, le=100)] | None
+    repeatable: Annotated[bool | None, Role.PROTOCOL]
+    epochs: Annotated[int, Field(ge=0, le=MAX_EPOCHS)]
     train_batch_size: Auto | PositiveInt
     eval_batch_size: Annotated[PositiveInt, Role.MEASURING]
-    learner: Annotated[
-        Literal["adam", "adamw", "sgd", "adagrad", "rmsprop", "sparse_adam"], BeforeValidator(lambda v: str(v).lower())
-    ]
-    learning_rate: PositiveFloat
+    learner: Annotated[str, BeforeValidator(_learner)]
+    learning_rate: NonNegativeFloat
     weight_decay: NonNegativeFloat
     eval_step: Annotated[int, Role.RECIPE]
-    stopping_step: NonNegativeInt
+    stopping_step: int
     clip_grad_norm: Annotated[Clipping | None, Role.RECIPE]
     train_neg_sample_args: NegativeSampling | None
     eval_args: Annotated[EvalArgs, MEASURE]
     metrics: Annotated[Names, Field(min_length=1), MEASURE]
     topk: Annotated[
-        list[Annotated[int, Field(gt=0, le=MAX_TOPK)]], BeforeValidator(_as_list), Field(min_length=1), MEASURE
+        list[Annotated[int, Field(gt=0, le=MAX_TOPK)]],
+        BeforeValidator(_as_list),
+        Field(min_length=1, max_length=MAX_CUT_OFFS),
+        MEASURE,
     ]
     valid_metric: Annotated[str, Role.MEASURING | Role.RECIPE]
     tail_ratio: Annotated[float | None, MEASURE]
@@ -145,31 +185,31 @@ class RecBoleKeys(BaseModel):
     MAX_ITEM_LIST_LENGTH: Annotated[int, Field(gt=0, le=MAX_WINDOW), Role.RECIPE | Role.FROM_DATA]
     TIME_FIELD: Annotated[str | None, Role.PROTOCOL]
     RATING_FIELD: str | None
-    load_col: dict[str, list[str] | Literal["*"]] | None
-    unload_col: dict[str, list[str]] | None
-    unused_col: dict[str, list[str]] | None
+    load_col: dict[str, Columns | Literal["*"]] | None
+    unload_col: dict[str, Columns] | None
+    unused_col: dict[str, Columns] | None
     user_inter_num_interval: Annotated[Interval | None, Role.PROTOCOL]
     item_inter_num_interval: Annotated[Interval | None, Role.PROTOCOL]
-    val_interval: Annotated[dict[str, list[Any] | Interval] | None, Role.PROTOCOL]
-    rm_dup_inter: Annotated[Literal["first", "last"] | None, Role.PROTOCOL]
-    benchmark_filename: Annotated[Annotated[list[str], Field(min_length=3, max_length=3)] | None, Role.PROTOCOL]
+    val_interval: Annotated[dict[str, list[str] | Interval] | None, Role.PROTOCOL]
+    rm_dup_inter: Annotated[Literal["first", "last", False] | None, Role.PROTOCOL]
+    benchmark_filename: Annotated[Annotated[list[str], Field(min_length=2, max_length=3)] | None, Role.PROTOCOL]
     additional_feat_suffix: Names | None
     transform: Literal["mask_itemseq", "inverse_itemseq", "crop_itemseq", "reorder_itemseq", "user_defined"] | None
     threshold: Annotated[dict[str, float], Field(min_length=1, max_length=1)] | None
     normalize_field: Names | None
-    numerical_features: Names
+    numerical_features: Columns
     alias_of_user_id: Names | None
     alias_of_item_id: Names | None
     seq_len: dict[str, PositiveInt] | None
     preload_weight: dict[str, str] | None
     discretization: dict[str, dict[str, Any]] | None
-    field_separator: Text
-    seq_separator: Text
+    field_separator: Separator
+    seq_separator: Separator
     USER_ID_FIELD: Annotated[Text, Role.PROTOCOL]
     ITEM_ID_FIELD: Annotated[Text, Role.PROTOCOL]
     LIST_SUFFIX: Text
     NEG_PREFIX: Text
-    reranker_CAN_NUM: PositiveInt | Annotated[str, Field(pattern=r"^\d+(,\d+)*$")]
+    reranker_CAN_NUM: PositiveInt | Annotated[str, _written(r"\d{1,9}(,\d{1,9})*", "numbers, as in 500,100")]
 
 
 # The key that each of RecBole's transforms reads.

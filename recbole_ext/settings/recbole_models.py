@@ -35,6 +35,7 @@ NEEDS = {
     **dict.fromkeys(("multidae", "multivae", "macridvae", "cdae", "enmf", "ldiffrec"), Needs(trains_on_users=True)),
     "diffrec": Needs(trains_on_users=True, keys=("norm",)),
     "fearec": Needs(keys=("tau", "use_filter", "contrast", "sim")),
+    **dict.fromkeys(("lightgcn", "simplex"), Needs(keys=("require_pow",))),
     "hrm": Needs(keys=("reg_weight",)),
     "din": Needs(ml_100k_features=_DIN_FEATURES),
     "dien": Needs(ml_100k_features=_DIN_FEATURES, history_negatives=True),
@@ -45,6 +46,11 @@ NEEDS = {
     "dmf": Needs(user_item_bytes=4, ratings=True),
     "nncf": Needs(user_item_bytes=8),
 }
+
+# The keys that count a model's layers or rounds, with their limits. What they size is built one part at a time, so it
+# would fill the memory or run for days before anything failed.
+_LAYERS = "n_layers num_layers block_num step n_iterations n_factors kfac nh n_cate n_facet_all n_facet_hidden"
+LOOPS = dict.fromkeys(_LAYERS.split(), 1000) | dict.fromkeys(("k", "steps", "sampling_steps", "neigh_num"), 100_000)
 
 
 def needs_of(module: str) -> Needs:

@@ -5,17 +5,24 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.errors import UserError, did_you_mean, quoted
 from recbole_ext.metrics.registry import Metric, find_metric, registry
 from recbole_ext.settings.checks import check_settings
 from recbole_ext.settings.keys import COMMON, NETWORK, TRANSFORM_KEYS, RunKeys, keys_for
 from recbole_ext.settings.model_entries import DATASET_CONFIGS, RECBOLE, ModelEntry, find_model, known_models
 from recbole_ext.settings.networks import RoutingSettings, Share
+from recbole_ext.settings.recbole_files import (
+    as_recbole_reads,
+    idle_keys,
+    refuse_misspelt,
+    unknown_key,
+    with_successors,
+)
 from recbole_ext.settings.roles import Role
 from recbole_ext.settings.values import read_yaml, type_like, typed
 from recbole_ext.user_code import is_reference, name_of
@@ -48,6 +55,11 @@ class Settings:
     given: frozenset[str] = frozenset()  # the keys that the user gave, whatever their values
     unused: tuple[str, ...] = ()  # keys that were set, but have no effect on this model
     unconfirmed: tuple[str, ...] = ()  # keys that nothing declares; a user's model shows them by reading them
+    order_given: bool = False  # whether the user's own eval_args name the order
+
+    @property
+    def unused_warning(self) -> str:
+        return f"Unused by {self.model.name} here: {with_successors(self.unused)}."
 
     @property
     def dataset_folder(self) -> Path:
@@ -75,7 +87,7 @@ class Settings:
     def changed(self, changes: Mapping[str, Any]) -> Settings:
         """The settings that the user would have had with these options too."""
         given = {key: self.values[key] for key in self.given - {"output_dir"}} | self.code
-        return resolve_layers([(None, given), (None, changes)])
+        return replace(resolve_layers([(None, given), (None, changes)]), order_given=self.order_given)
 
 
 def resolve(options: Mapping[str, Any], config_files: ConfigFiles = None) -> Settings:
@@ -122,7 +134,7 @@ def resolve_layers(layers: list[Layer], saved: bool = False) -> Settings:
     for key, example in (("model", "DSFrameSASRec"), ("dataset", "ml-100k")):
         if named.get(key) is None:
             near = [other for other in named if other not in COMMON and did_you_mean(other, [key])]
-            hint = f" There is no setting named '{near[0]}'." if near else ""
+            hint = f" There is no setting named {quoted(near[0])}." if near else ""
             raise UserError(f"Name a {key}, as in --{key}={example}.{hint}")
     model, dataset = find_model(named["model"]), typed("dataset", named["dataset"])
     recipe = typed("recipe", named.get("recipe", "tuned"))
@@ -140,13 +152,14 @@ def resolve_layers(layers: list[Layer], saved: bool = False) -> Settings:
     if key := TRANSFORM_KEYS.get(str((own | named).get("transform")), ""):
         kinds[key] = Share
     values |= own
-    unused = _lay(values, (model.properties, model.defaults(recipe, ("user",))), kinds, model)
+    lay = partial(_lay, values, kinds=kinds, model=model, absent=kinds.keys() - named.keys())
+    unused = lay((model.properties, model.defaults(recipe, ("user",))))
     if (file := DATASET_CONFIGS / f"{dataset}.yaml").is_file():
-        unused += _lay(values, (file, read_yaml(file)), kinds, model)
+        unused += lay((file, read_yaml(file)))
     defaults = dict(values)
     for layer in layers:
-        unused += _lay(values, layer, kinds, model)
-    given = frozenset(key for _, layer in layers for key in layer if key not in unused)
+        unused += lay(layer)
+    given = frozenset(key for _, layer in layers for key in layer if key in values and key not in unused)
     values = {"model": None, "dataset": None} | {key: value for key, value in values.items() if key not in unused}
     values |= {"model": model.reference, "dataset": dataset, "data_path": str(data_path)}
 
@@ -155,42 +168,55 @@ def resolve_layers(layers: list[Layer], saved: bool = False) -> Settings:
         values["weight_decay"] = 0.0  # ours is AdamW's decay, which other optimisers would take for an L2 penalty
     if values["train_batch_size"] == "auto" and not model.packed:
         values["train_batch_size"] = _base_defaults(model, dataset)["train_batch_size"]
+    if values["repeatable"] and "mask_seen" not in chosen:
+        values["mask_seen"] = False
+    idle = idle_keys(values, model)
     if model.packed:  # each schedule ends in its own way
-        idle = "stopping_step" if values["schedule"] == "decay" else "hold_epochs"
-        unused += [idle] * (values[idle] != defaults[idle] and not saved)
+        idle += ["stopping_step" if values["schedule"] == "decay" else "hold_epochs"]
+    unused += [key for key in idle if values.get(key) not in (None, defaults.get(key)) and not saved]
     metrics = [find_metric(each) for each in values["metrics"]]
     if "valid_metric" not in chosen:
         values["valid_metric"] = f"NDCG@{10 if 10 in values['topk'] else max(values['topk'])}"
-        metrics += [] if any(each.key == "ndcg" for each in metrics) else [find_metric("NDCG")]
+    stopping = values["valid_metric"].partition("@")[0]
+    if not chosen >= {"valid_metric", "metrics"} and all(each.key != stopping.lower() for each in metrics):
+        metrics.append(find_metric(stopping))
     values["metrics"] = [each.code.reference if each.code else each.name for each in metrics]
     check_settings(values, model, metrics + [each for each in registry().values() if each.categories])
     unconfirmed = () if saved else tuple(sorted(given - kinds.keys()))
-    return Settings(model, values, metrics, defaults, given, tuple(dict.fromkeys(unused)), unconfirmed)
+    order_given = not saved and any("order" in str(layer.get("eval_args")) for _, layer in layers)
+    return Settings(model, values, metrics, defaults, given, tuple(dict.fromkeys(unused)), unconfirmed, order_given)
 
 
-def _lay(values: dict[str, Any], layer: Layer, kinds: dict[str, Any], model: ModelEntry) -> list[str]:
-    """Put a layer's settings into `values`, and return those of its keys that have no effect on this model."""
+def _lay(values: dict[str, Any], layer: Layer, kinds: dict[str, Any], model: ModelEntry, absent: set[str]) -> list[str]:
+    """Put a layer's settings into `values`, and return those of its keys that have no effect on this model.
+
+    A file may hold unknown keys, unless one looks like a slip for a key that is `absent` from the user's settings.
+    """
     file, settings = layer
-    unused = []
+    settings, unused = as_recbole_reads(file, settings) if file else (settings, [])
+    strays = []
     try:
         for key, value in settings.items():
-            if key in ("model", "metrics"):  # in Python these may be classes and functions
-                values[key] = value if key == "model" else _metrics(value)
+            if key in ("model", "dataset", "metrics"):  # in Python a model may be a class, and a metric a function
+                values[key] = _metrics(value) if key == "metrics" else value
             elif key in keys_for(Role.UNUSED):
                 unused.append(key)
             elif key in kinds or model.own_code:
                 value = typed(key, value, kinds.get(key, Any))
                 values[key] = values[key] | value if key in _MERGED and values[key] and value else value
             elif key in NETWORK or key in keys_of_models():
-                if key in RoutingSettings.model_fields:
+                if key in RoutingSettings.model_fields and not file:
                     typed(key, value)
                 unused.append(key)
+            elif file:
+                strays.append(key)
             else:
-                hint = did_you_mean(key, kinds) or did_you_mean(key, keys_of_models())
-                raise UserError(f"There is no setting named '{key}'.{hint}")
+                raise unknown_key(key, kinds, keys_of_models())
     except UserError as error:
         raise UserError(f"{file}: {error}" if file else str(error)) from None
-    return unused
+    if file:
+        refuse_misspelt(file, strays, absent - keys_for(Role.UNUSED))
+    return unused + strays
 
 
 def _metrics(value: Any) -> list[Any]:
@@ -215,7 +241,7 @@ def refuse_other_keys(options: Mapping[str, Any], allowed: Collection[str], verb
     for key in options:
         if key not in allowed:
             listing = f" It takes: {', '.join(sorted(allowed))}."
-            raise UserError(f"{verb} cannot set '{key}'.{did_you_mean(key, allowed) or listing}")
+            raise UserError(f"{verb} cannot set {quoted(key)}.{did_you_mean(key, allowed) or listing}")
 
 
 def refuse_unused(model: str, options: Mapping[str, Any]) -> None:
