@@ -11,8 +11,7 @@ source:
 user_inter_num_interval: "[5,inf)"
 item_inter_num_interval: "[5,inf)"
 
-# Columns of the .item file.
-category_column: categories
+# Columns of the .item file. The publisher gives these items no categories.
 title_column: title
 
 # The published protocol predicts single events, whatever their times.

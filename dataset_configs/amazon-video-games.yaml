@@ -1,7 +1,7 @@
 # Amazon product data 2014 (McAuley et al.), Video Games: the 5-core reviews, the field's standard file.
 source:
   format: amazon-2014
-  url: http://snap.stanford.edu/data/amazon/productGraph/categoryFiles/
+  url: https://snap.stanford.edu/data/amazon/productGraph/categoryFiles/
   events: reviews_Video_Games_5.json.gz
   items: meta_Video_Games.json.gz
 

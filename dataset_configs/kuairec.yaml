@@ -1,8 +1,11 @@
-# KuaiRec (Gao et al., 2022), the small matrix. As in DDSRec, the recipe keeps views with watch_ratio >= 2.
+# KuaiRec (Gao et al., 2022), the small matrix. As in DDSRec, the recipe keeps views with watch_ratio >= 2,
+# and puts those with no time after their user's others.
 source:
   format: kuairec
   url: https://zenodo.org/records/18164998/files/
   archive: KuaiRec.zip
+  checksums:
+    KuaiRec.zip: md5:261550d472c48eff4990fb13c0e5bcf7
   events: small_matrix.csv
   items: item_categories.csv
 

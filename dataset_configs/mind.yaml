@@ -1,7 +1,9 @@
-# MIND (Wu et al., 2020), with one click history for each user, as in DDSRec. Microsoft asks you to accept its terms.
+# MIND (Wu et al., 2020): the training part of MIND-small, with one click history for each user, as in DDSRec.
+# Microsoft asks you to accept its terms.
 source:
   format: mind
   page: https://msnews.github.io
+  archive: MINDsmall_train.zip
   events: behaviors.tsv
   items: news.tsv
 

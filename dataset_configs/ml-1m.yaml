@@ -3,6 +3,8 @@ source:
   format: movielens
   url: https://files.grouplens.org/datasets/movielens/
   archive: ml-1m.zip
+  checksums:
+    ml-1m.zip: md5:c4d9eecfca2ab87c1945afe126590906
   events: ratings.dat
   items: movies.dat
 

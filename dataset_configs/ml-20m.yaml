@@ -3,6 +3,8 @@ source:
   format: movielens
   url: https://files.grouplens.org/datasets/movielens/
   archive: ml-20m.zip
+  checksums:
+    ml-20m.zip: md5:cd245b17a1ae2cc31bb14903e1204af3
   events: ratings.csv
   items: movies.csv
 

@@ -64,11 +64,11 @@ CASES = {
         (
             "small_matrix.csv",
             "user_id,video_id,time,date,timestamp,watch_ratio\n"
-            "1,5,2020-07-05 05:27:48.378,20200705.0,1593898068.378,2.0\n1,6,,,,3.1\n1,7,,,1593898099.0,0.7\n",
+            "1,6,,,,3.1\n1,5,2020-07-05 05:27:48.378,20200705.0,1593898068.378,2.0\n1,7,,,1593898099.0,0.7\n",
         ),
         ("item_categories.csv", 'video_id,feat\n5,"[27, 9]"\n'),
-        ["1\t5\t1593898068.378"],
-        ["5\t27 9\t"],
+        ["1\t5\t1593898068.378", "1\t6\t1593898069.378"],
+        ["5\t27 9\t", "6\t\t"],
     ),
     "tenrec": (
         ("QB-article.csv", "user_id,item_id,click,category_second,category_first\n1,9,1,101,\\N\n1,8,1,202,2\n"),
@@ -122,7 +122,7 @@ def test_recipe(tmp_path, name):
     ]
 
 
-@pytest.mark.parametrize(("where", "kept"), [("watch_ratio>0", 2), ("user_id=1", 1)])
+@pytest.mark.parametrize(("where", "kept"), [("watch_ratio>0", 3), ("user_id=1", 2)])
 def test_a_condition_replaces_the_recipes_only_on_the_same_column(tmp_path, where, kept):
     events = save(tmp_path, *CASES["kuairec"][0])
     assert convert(events, name="d", data_path=tmp_path, format="kuairec", where=where).interactions == kept

@@ -18,7 +18,14 @@ from recbole_ext.conversion.publishers import Publisher
 from recbole_ext.conversion.returns import drop_returns, find_markers, spread_marker
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.conversion.tables import Table
-from recbole_ext.conversion.times import format_fits, join_clock, note_days, read_times, runs_newest_first
+from recbole_ext.conversion.times import (
+    format_fits,
+    join_clock,
+    note_days,
+    put_untimed_last,
+    read_times,
+    runs_newest_first,
+)
 from recbole_ext.errors import UserError
 
 _NOUNS = {"user_id": "user", "item_id": "item", "basket": "order"}
@@ -97,7 +104,8 @@ def read_events(
         drop_returns(rows, [marker for marker in markers if marker.cell not in asked_for])
 
     timed = rows.has("time")
-    file_order = _read_order(rows, options, request, [condition for condition, cell in conditions if cell == "time"])
+    on_time = [condition for condition, cell in conditions if cell == "time"]
+    file_order = _read_order(rows, options, publisher, request, on_time)
     if options.drop_duplicates:
         drop_duplicates(rows, file_order)
     if options.k_core:
@@ -168,7 +176,9 @@ def _require_one_row_each(rows: Rows) -> None:
         )
 
 
-def _read_order(rows: Rows, options: ConvertOptions, request: Request | None, conditions: list[Condition]) -> str:
+def _read_order(
+    rows: Rows, options: ConvertOptions, publisher: Publisher, request: Request | None, conditions: list[Condition]
+) -> str:
     """Fill `seconds` and `turn`, and return the SQL order of the file."""
     timed, ordered, notes = rows.has("time"), orders.has_orders(rows), rows.account.notes
     newest_first = options.row_order == "newest_first"
@@ -176,10 +186,14 @@ def _read_order(rows: Rows, options: ConvertOptions, request: Request | None, co
         in_column = "time" in rows.account.columns
         if rows.has("clock"):
             join_clock(rows)
-        if in_column or not request:  # in a history, an entry with no time still has its place
+        if (
+            in_column or not request
+        ) and not publisher.untimed_last:  # in a history, an entry with no time still has its place
             rows.drop("no time", "time IS NULL")
         usual = request.time_format if request and format_fits(rows, request.time_format) else None
         read_times(rows, options.time_format or usual)
+        if publisher.untimed_last:
+            put_untimed_last(rows)
         if ordered:
             orders.share_times(rows)
         newest_first = newest_first or (options.row_order == "auto" and in_column and runs_newest_first(rows))

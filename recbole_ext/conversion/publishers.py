@@ -23,6 +23,8 @@ class Publisher:
     """Category paths start with the shop's root, and text holds HTML."""
     histories: bool = False
     """The item column holds the user's whole history, oldest first, repeated in each of the user's rows."""
+    untimed_last: bool = False
+    """A row with no time is kept, after its user's other rows."""
 
 
 OWN_FILE = Publisher(events_describe_items=True)
@@ -39,7 +41,7 @@ PUBLISHERS = {
     "amazon-2018": Publisher(_AMAZON_REVIEWS, amazon_text=True),
     "amazon-2023": Publisher(_published("user_id", "parent_asin", "timestamp", time_format="ms"), amazon_text=True),
     "yelp": Publisher(_published("user_id", "business_id", "date", category_separator=",")),
-    "kuairec": Publisher(_published("user_id", "video_id", "timestamp", where=("watch_ratio>=2",))),
+    "kuairec": Publisher(_published("user_id", "video_id", "timestamp", where=("watch_ratio>=2",)), untimed_last=True),
     "tenrec": Publisher(
         _published("user_id", "item_id", "none", category_column="category_first"), events_describe_items=True
     ),

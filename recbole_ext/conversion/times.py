@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import duckdb
 
+from recbole_ext.conversion.account import counted
 from recbole_ext.conversion.dates import ORDERS, readings
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.errors import UserError
@@ -58,6 +59,18 @@ def read_times(rows: Rows, time_format: str | None) -> None:
         "time",
         "Give its pattern, such as --time_format='%d/%m/%Y %H:%M', name another --time_column",
     )
+
+
+def put_untimed_last(rows: Rows) -> None:
+    """Rows with no time follow their user's latest event, a second apart, in the file's order."""
+    if count := rows.first(f"SELECT count(*) FROM {rows.table} WHERE seconds IS NULL")[0]:
+        rows.rewrite(
+            f"""SELECT * REPLACE (coalesce(seconds,
+                    coalesce(max(seconds) OVER (PARTITION BY user_id), max(seconds) OVER (), 0)
+                    + row_number() OVER (PARTITION BY user_id, seconds ORDER BY line)) AS seconds)
+                FROM {rows.table}"""
+        )
+        rows.account.notes.append(f"Put {counted(count, 'row')} with no time after the user's other rows.")
 
 
 def join_clock(rows: Rows) -> None:
