@@ -99,7 +99,7 @@ def test_a_model_sees_the_files_own_values_in_training_evaluation_and_serving(ev
     requests = {user: rows.iloc[::-1].to_dict("records") for user, rows in table.groupby("user_id")}
     assert list(alone.rows(requests)) == known
     assert saw(6)
-    described = alone._adapter.model.described
+    described = alone.lister.adapter.model.described
     assert (described.titles[2], described.vectors[[2, 9]].tolist()) == ("Item b", [[1, 0.5], [0, 0]])
 
 

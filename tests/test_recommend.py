@@ -15,7 +15,8 @@ from support import SMALL, walks, write_dataset
 
 from recbole_ext import Recommender, UserError, convert, evaluate, train
 from recbole_ext.cli import main
-from recbole_ext.conversion.requests import read_histories, read_item_ids
+from recbole_ext.conversion.item_lists import read_item_list
+from recbole_ext.conversion.requests import read_histories
 from recbole_ext.settings.model_entries import known_models
 
 OURS = [name for name, entry in known_models().items() if entry.origin == "ours" and entry.packed]
@@ -131,8 +132,9 @@ def test_a_model_that_reads_the_user_serves_known_users_only(small):
     assert not set(recommender.recommend_for_user("u001", 30).items) & set(HISTORIES["u001"])
     with pytest.raises(UserError, match="known users only"):
         recommender.recommend(["i001"])
-    with pytest.raises(UserError, match="does not know the user 'u999'"):
-        recommender.recommend_for_user("u999")
+    assert {entry.source for entry in recommender.recommend_for_user("u999")} == {"popular"}
+    with pytest.raises(UserError, match="has no reasons"):
+        recommender.recommend_for_user("u001", reasons=True)
     with pytest.raises(UserError, match="no slow system"):
         recommender.recommend_for_user("u001", budget=0.5)
 
@@ -191,14 +193,14 @@ def test_a_user_with_two_histories_is_refused(tmp_path):
 )
 def test_files_of_item_ids(tmp_path, text):
     (tmp_path / "ids").write_bytes(text.encode())
-    assert read_item_ids(tmp_path / "ids") == ["007", "Book", "NA"]
+    assert read_item_list(tmp_path / "ids")[""] == ["007", "Book", "NA"]
 
 
 def test_a_failed_export_leaves_the_old_file(recommender, tmp_path):
     recommender.export("out/lists.csv", ["u001"])
     before = table("out/lists.csv")
     with pytest.raises(UserError):
-        recommender.export("out/lists.csv", ["u002", "u999"])
+        recommender.export("out/lists.csv", ["u002"], routing="oracle")
     assert table("out/lists.csv") == before and len(before) == 10
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["lists.csv"]
 
@@ -232,7 +234,7 @@ def test_the_nightly_recipe(capsys):
     assert lists(second).keys() == {*HISTORIES, *buyers, "007"}
     assert lists(second)["007"][0] == "fresh"
     assert Recommender.load("runs/tuesday/model-evaluated.pt").recommend_for_user("007", 1).items != ["fresh"]
-    assert Recommender.load("runs/monday").recommend(["fresh"]).unknown == ["fresh"]
+    assert Recommender.load("runs/monday").users == sorted(lists(first))
 
 
 def test_a_refit_keeps_the_figures_of_the_evaluated_model(small, run):
@@ -249,7 +251,7 @@ def test_converted_files_load_in_stock_recbole(monkeypatch):
     convert("orders.csv", name="shop", data_path="dataset", items_file="products.csv")
     load_col = {"inter": ["user_id", "item_id", "timestamp"], "item": ["item_id", "title"]}
     dataset = create_dataset(Config("BPR", "shop", config_dict={"load_col": load_col, "gpu_id": ""}))
-    assert (dataset.user_num - 1, dataset.item_num - 1, dataset.inter_num) == (len(WALKS), 30, sum(map(len, WALKS)))
+    assert (dataset.user_num - 1, dataset.item_num - 1, dataset.inter_num) == (len(WALKS), 31, sum(map(len, WALKS)))
     assert '=SUM(1,"i007")' in dataset.field2token_id["title"]
 
 

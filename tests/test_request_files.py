@@ -5,7 +5,8 @@ import json
 import pandas as pd
 import pytest
 
-from recbole_ext.conversion.requests import read_histories, read_item_ids
+from recbole_ext.conversion.item_lists import read_item_list
+from recbole_ext.conversion.requests import read_histories
 from recbole_ext.errors import UserError
 
 DAY = 86_400
@@ -69,7 +70,7 @@ def test_empty_histories_keep_their_users(tmp_path):
 
 
 def test_two_lists_of_ids_joined(tmp_path):
-    assert read_item_ids(saved(tmp_path, "\ufeffa,\nb\n\ufeffc\n")) == ["a", "b", "c"]
+    assert read_item_list(saved(tmp_path, "\ufeffa,\nb\n\ufeffc\n"))[""] == ["a", "b", "c"]
 
 
 def test_returns_are_left_out_and_reported(tmp_path, caplog):

@@ -1,14 +1,24 @@
-"""Get lists from a saved model, for a history, a user, a file of histories or all users."""
+"""Get lists from a saved model, for a history, a user, a file of histories, all users, or an item."""
 
 from __future__ import annotations
 
 import argparse
-import csv
+import io
 import sys
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
-from recbole_ext.cli.shared import SERVING_OPTIONS, add_serving_arguments, given
+from recbole_ext.cli.shared import (
+    RULE_OPTIONS,
+    SERVING_OPTIONS,
+    add_options,
+    add_serving_arguments,
+    given,
+    rules_given,
+    split_commas,
+)
+from recbole_ext.conversion.options import ConvertOptions
 from recbole_ext.errors import UserError
 from recbole_ext.logs import logging_to_terminal
 from recbole_ext.settings.keys import keys_for
@@ -16,56 +26,69 @@ from recbole_ext.settings.resolve import refuse_other_keys
 from recbole_ext.settings.roles import Role
 
 TAKES_SETTINGS = True
+WAY_ON = "No file was written."
 MACHINE, SERVING = keys_for(Role.MACHINE), keys_for(Role.SERVING)
-WHOM = ("items", "user", "all_users", "histories")
-# The options of `convert` that say how the files are written.
-READING = {"user_column", "item_column", "time_column", "time_format", "columns", "row_order", "separator", "encoding"}
-READING |= {"literal_quotes", "skip_bad_rows", "history_column", "order_column", "quantity_column", "item_separator"}
-READING |= {"keep_returns", "sheet", "where"}
+WHOM = ("items", "user", "all_users", "histories", "similar_to")
+# The options of `convert` that say how a file of histories is written, and which of its rows count.
+_WRITING = "user_column item_column time_column order_column quantity_column columns time_format row_order separator"
+_COUNTING = "item_separator encoding sheet literal_quotes skip_bad_rows keep_returns where"
+READING = {"history_column": "the column that holds whole histories"}
+READING |= {key: str(ConvertOptions.model_fields[key].description) for key in f"{_WRITING} {_COUNTING}".split()}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--items", metavar="A,B,C", help="a history of item ids, oldest first")
-    parser.add_argument("--user", metavar="ID", help="a user whom the run knows")
+    parser.add_argument("--user", metavar="ID", help="a user of the run; any other gets the most popular items")
     parser.add_argument("--all_users", action="store_true", help="every user whom the run knows")
     parser.add_argument("--histories", metavar="FILE", help="a table with one event, or one whole history, in each row")
+    parser.add_argument("--similar_to", metavar="ID", help="the items that are most like this one")
     parser.add_argument("--k", type=int, default=10, help="the length of each list (default: 10)")
-    parser.add_argument("--output", metavar="FILE.csv", help="write the lists there instead of printing them")
-    parser.add_argument("--allow", metavar="FILE", help="recommend only these items: one id on each line")
-    parser.add_argument("--exclude", metavar="FILE", help="never recommend these items")
+    parser.add_argument("--output", metavar="FILE", help="write a .csv, .parquet or .jsonl file instead of printing")
+    parser.add_argument("--reasons", action="store_true", help="add the history's item that did most for each entry")
+    add_options(parser, RULE_OPTIONS)
     add_serving_arguments(parser)
+    for key, meaning in READING.items():
+        field = ConvertOptions.model_fields.get(key)
+        form: dict[str, Any] = {"nargs": "?", "const": "True"} if field and field.annotation is bool else {}
+        action = "append" if key == "where" else "store"
+        meaning = f"with --histories: {meaning}".replace("%", "%%")
+        parser.add_argument(f"--{key}", metavar="VALUE", help=meaning, action=action, **form)
+    parser.epilog = fill(f"It also takes: --{', --'.join(sorted(MACHINE - SERVING_OPTIONS.keys()))}.")
 
 
 def run(args: argparse.Namespace) -> None:
     if sum(getattr(args, name) not in (None, False) for name in WHOM) != 1:
         raise UserError(f"Say for whom, with one of --{' --'.join(WHOM)}.")
-    options = given(args, *SERVING_OPTIONS)
-    refuse_other_keys(options, MACHINE | SERVING | READING | {"k", "output", "allow", "exclude"}, "recommend")
-    if args.output and Path(args.output).suffix.lower() != ".csv":
-        raise UserError(f"--output={args.output} should name a .csv file.")
-    from recbole_ext.conversion.requests import read_item_ids
-    from recbole_ext.serving.recommender import COLUMNS, Recommender
+    options = given(args, *SERVING_OPTIONS, *READING)
+    refuse_other_keys(
+        options, MACHINE | SERVING | {"k", "output", "reasons", *WHOM, *RULE_OPTIONS, *READING}, "recommend"
+    )
+    from recbole_ext.serving.tables import checked_output
 
-    serving = {key: value for key, value in options.items() if key in SERVING}
-    reading = {key: value for key, value in options.items() if key in READING}
-    for key in ("allow", "exclude"):
-        if getattr(args, key) is not None:
-            serving[key] = read_item_ids(Path(getattr(args, key)).expanduser(), options.get("encoding", "utf-8"))
+    output = args.output and checked_output(args.output)
+    from recbole_ext.serving.recommender import Recommender, SimilarTo
+
+    serving = {key: options[key] for key in options.keys() & (SERVING | {"encoding"})} | rules_given(args)
+    serving["reasons"] = args.reasons
     with logging_to_terminal():
-        recommender = Recommender.load(args.run, **{key: value for key, value in options.items() if key in MACHINE})
+        recommender = Recommender.load(args.run, **{key: options[key] for key in options.keys() & MACHINE})
         requests: Any = None if args.user is None else [args.user]
         if args.items is not None:
-            cells = next(csv.reader([args.items], skipinitialspace=True), [])
-            requests = {"": [item.strip() for item in cells if item.strip()]}
+            requests = {"": split_commas(args.items)}
+        elif args.similar_to is not None:
+            requests = SimilarTo(args.similar_to)
         elif args.histories is not None:
-            requests = recommender.read_histories(Path(args.histories).expanduser(), **reading)
-        if args.output:
-            recommender.export(args.output, requests, args.k, **serving)
+            reading = {key: options[key] for key in options.keys() & READING}
+            requests = recommender.read_histories(Path(args.histories), **reading)
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():  # a pipe gets what a file would
+            sys.stdout.reconfigure(encoding="utf-8")
+        if output:
+            recommender.export(output, requests, args.k, **serving)
             print(args.output)
-        elif sys.stdout.isatty() and (args.items is not None or args.user is not None):
+        elif sys.stdout.isatty() and not args.all_users and args.histories is None:
             from tabulate import tabulate
 
-            rows = [row[1:] for row in recommender.rows(requests, args.k, **serving)]
-            print(tabulate(rows, COLUMNS[1:], disable_numparse=True))
+            table = recommender.frame(requests, args.k, **serving).drop(columns="user_id")
+            print(tabulate(table.to_dict("list"), "keys", disable_numparse=True))
         else:
             recommender.export(sys.stdout, requests, args.k, **serving)

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import csv
 import os
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
+from recbole_ext.errors import UserError
 from recbole_ext.runs.folder import Run
 from recbole_ext.settings.keys import SETTINGS
 from recbole_ext.settings.roles import Role
@@ -14,6 +18,11 @@ SERVING_OPTIONS = {
     key: ("VALUE", setting.meaning)
     for key, setting in SETTINGS.items()
     if setting.role & Role.SERVING or key == "model"
+}
+RULE_OPTIONS = {
+    "allow": ("FILE", "recommend only these items: one id on each line, or a table; a user column means for that user"),
+    "exclude": ("FILE", "never recommend these items, in the same form"),
+    "categories": ("A,B", "recommend only items in any of these categories"),
 }
 
 
@@ -33,6 +42,23 @@ def add_serving_arguments(parser: argparse.ArgumentParser) -> None:
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
     """The settings on the command line, with those of the named options that were given."""
     return args.settings | {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def rules_given(args: argparse.Namespace) -> dict[str, Any]:
+    """The options of `RULE_OPTIONS` that were given, as `Recommender` takes them."""
+    values = {key: value for key in RULE_OPTIONS if (value := getattr(args, key)) is not None}
+    return {key: split_commas(value) if key == "categories" else Path(value) for key, value in values.items()}
+
+
+def split_commas(text: str) -> list[str]:
+    """Quotation marks keep a comma within its entry."""
+    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise UserError(f"This needs {missing[0]}. In this project's folder, run: pip install -e '.[{extra}]'")
 
 
 def show(finished: Run) -> None:

@@ -1,19 +1,17 @@
-"""The files that `recommend` reads: histories, and lists of item ids."""
+"""The files of histories that `recommend` reads."""
 
 from __future__ import annotations
 
-import csv
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
 import pandas as pd
 
-from recbole_ext.conversion.columns import HISTORY, LISTED_ITEM, USER, ColumnKind, is_off, name_key
+from recbole_ext.conversion.columns import HISTORY, USER, ColumnKind, Header, is_off, name_key
 from recbole_ext.conversion.event_columns import event_columns
 from recbole_ext.conversion.events import Events, Request, read_events
 from recbole_ext.conversion.options import parse_options
@@ -22,8 +20,7 @@ from recbole_ext.conversion.remembered import fitting, recall
 from recbole_ext.conversion.rows import connect
 from recbole_ext.conversion.sources import TableSource, checked_source, layouts, open_table
 from recbole_ext.conversion.tables import SEPARATORS, Table
-from recbole_ext.conversion.text import BLANKS, HEAD, Line, find_header, read_lines, split_cells
-from recbole_ext.errors import UserError
+from recbole_ext.files import scratch_folder
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +45,8 @@ def read_histories(
         given["item_column"] = history_column
     remembered = {key: value for key, value in recall(read_as).items() if key not in given}
     others = {f"field{n}": name for n, name in enumerate(fields) if name not in ("item_id", "time", "basket")}
-    with TemporaryDirectory() as scratch, connect(Path(scratch)) as db:
-        table = _open(db, checked_source(path), given, remembered, Path(scratch))
+    with scratch_folder() as scratch, connect(scratch) as db:
+        table = _open(db, checked_source(path), given, remembered, scratch)
         header = table.header
         if history_column:
             header.require(HISTORY, history_column)
@@ -108,28 +105,8 @@ def _collect(events: Events, fields: Sequence[str], others: dict[str, str]) -> d
     return histories
 
 
-def read_item_ids(path: Path, encoding: str = "utf-8") -> list[str]:
-    """The ids in a file: the item column of a table with a header, or else one id on each line."""
-    lines = list(read_lines(path, encoding, "encoding"))
-    for index, line in enumerate(lines[:HEAD]):
-        _, separator, names = find_header([line], SEPARATORS, set(), True)
-        keys = [name_key(name) for name in names]
-        name = next((name for name in LISTED_ITEM.names if name in keys), None)
-        # Further down a plain list, or in one line of ids, such a word is an id.
-        if name and (index == 0 if len(keys) == 1 else len(lines) > 1):
-            return _column(path, lines[index + 1 :], separator, keys.index(name))
-    ids = []
-    for number, text in lines:
-        cells = split_cells(text, find_header([(number, text)], SEPARATORS, set(), True).separator, True)
-        if len(cells) > 1 and len(lines) > 1:
-            raise UserError(f"{path}, line {number} has several columns. Head the one that holds the ids with item_id.")
-        ids += cells
-    return ids
-
-
-def _column(path: Path, lines: list[Line], separator: str, at: int) -> list[str]:
-    reader = csv.reader((line.strip(" ") for _, line in lines), delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        return [item for cells in reader if cells[at:] and (item := cells[at].strip(BLANKS))]
-    except csv.Error as error:
-        raise UserError(f"{path}, line {lines[reader.line_num - 1][0]}: a quoted value is broken ({error}).") from None
+def with_a_user(events: pd.DataFrame, read_as: Mapping[str, Any] | None) -> pd.DataFrame:
+    """One user's events, with a user column if they have none."""
+    header = Header("the DataFrame", [str(name) for name in (*events.index.names, *events.columns)])
+    named = any(header.find(USER, name) is not None for name in (recall(read_as).get("user_column"), None))
+    return events if named else events.assign(user_id="user")

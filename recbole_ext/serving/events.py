@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,10 @@ from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.inputs import basket_keys, basket_numbers, column_type, in_seconds
 from recbole_ext.errors import UserError
 from recbole_ext.nn.histories import BASKET, TIME, Histories
+from recbole_ext.serving.ids import Numbering, as_id, is_missing, listed
 
-Entries = Iterable[str | int | Mapping[str, Any]]  # item ids, or events with an "item_id"
+MAX_HISTORY = 250_000  # events
+Entries = Iterable[str | float | Mapping[str, Any]]  # item ids, or events with an "item_id"
 
 
 @dataclass(frozen=True)
@@ -31,33 +35,39 @@ class History:
 class HistoryReader:
     def __init__(self, dataset: EventDataset) -> None:
         self.dataset, self.inputs, self.model = dataset, dataset.config.inputs, dataset.config["model"]
-        self.fields = tuple(dict.fromkeys(self.inputs.of_events + (TIME, BASKET) * dataset.has_baskets))
-        self.item_ids = {token: item for item, token in enumerate(dataset.item_tokens) if item}
-
-    def split_known(self, ids: Iterable[Any]) -> tuple[list[int], list[str]]:
-        tokens = [str(each) for each in listed(ids)]
-        known = [self.item_ids[token] for token in tokens if token in self.item_ids]
-        return known, [token for token in tokens if token not in self.item_ids]
+        optional = (TIME,) * self.inputs.times_if_any + (TIME, BASKET) * dataset.has_baskets
+        self.fields = tuple(dict.fromkeys(self.inputs.of_events + optional))
+        self.items = Numbering(dataset.item_tokens)
+        self.plain_times = self.inputs.times and not dataset.dated  # it trained on numbers that are no dates
+        self._needs_events = self.inputs.times or bool(set(self.fields) - {TIME})
 
     def read(self, entries: Entries) -> History:
         """Events that all have a time are put in its order."""
-        given = listed(entries)
-        if not (self.fields or any(isinstance(each, Mapping) for each in given)):
-            return History(*self.split_known(given), {})
+        given = listed(entries, MAX_HISTORY + 1)
+        if len(given) > MAX_HISTORY:
+            raise UserError(f"A history holds at most {MAX_HISTORY:,} events. Give the latest ones.")
+        if not (self._needs_events or any(isinstance(each, Mapping) for each in given)):
+            known, unknown = self.items.split(given)
+            return History(known, unknown, {name: np.full(len(known), np.nan) for name in self.fields})
         events = [each if isinstance(each, Mapping) else {"item_id": each} for each in given]
-        unknown = self.split_known(self._values(events, "item_id"))[1]
-        events = [each for each in events if str(each["item_id"]) in self.item_ids]
-        items = np.array([self.item_ids[str(each["item_id"])] for each in events], dtype=np.int64)
-        named = pd.factorize(np.array([each.get(BASKET) for each in events], dtype=object))[0] + 1
+        tokens = [as_id(each) for each in self._values(events, "item_id")]
+        items = np.array([self.items[token] for token in tokens], dtype=np.int64)
+        unknown = list(compress(tokens, items == 0))
+        events, items = list(compress(events, items)), items[items > 0]
+        numbers: dict[str, int] = {}
+        baskets = (None if is_missing(each.get(BASKET)) else as_id(each[BASKET]) for each in events)
+        named = np.array([0 if each is None else numbers.setdefault(each, len(numbers) + 1) for each in baskets], int)
         alone, times = np.zeros(len(events), dtype=np.int64), np.full(len(events), np.nan)
-        if self.inputs.times or all(each.get(TIME) is not None for each in events):
-            times = in_seconds(np.array([self._seconds(each) for each in self._values(events, TIME)], dtype=np.float64))
-            times = order_times(alone, named, times) if self.dataset.has_baskets else times
+        if self.inputs.times or not any(is_missing(each.get(TIME)) for each in events):
+            times = in_seconds(self._seconds(self._values(events, TIME)))
+            times = order_times(alone, named, times) if self.dataset.has_baskets and numbers else times
             order, keys = times.argsort(kind="stable"), basket_keys(None if self.dataset.has_baskets else named, times)
         else:  # an event without a basket is one, and a basket stands where it is first named
             keys = pd.factorize(basket_keys(named, np.arange(len(events))))[0]
             order = keys.argsort(kind="stable") if self.dataset.has_baskets else np.arange(len(events))
         columns = {name: self._column(name, self._values(events, name))[order] for name in self.inputs.columns}
+        if not (self.dataset.dated or self.inputs.times or self.dataset.has_baskets):
+            times = np.full(len(events), np.nan)
         columns |= {TIME: times[order], BASKET: basket_numbers(keys[order], alone)}
         lines = line_order(items[order], columns[BASKET], alone) if self.dataset.has_baskets else slice(None)
         return History(items[order][lines].tolist(), unknown, {name: columns[name][lines] for name in self.fields})
@@ -66,31 +76,37 @@ class HistoryReader:
         for event in events:
             if name not in event:
                 raise UserError(
-                    f"{self.model} reads each event's {name}, and {dict(event)} has none. Give --histories a file with "
-                    f"that column or, in Python, give each event as a dict with '{name}' and 'item_id'."
+                    f"{self.model} reads each event's {name}, and {reprlib.repr(dict(event))} has none. Give "
+                    f"--histories a file with that column, or give each event as a dict with '{name}' and 'item_id'."
                 )
         return [event[name] for event in events]
 
-    def _seconds(self, time: Any) -> float:
-        try:
-            if isinstance(time, date | np.datetime64) or (isinstance(time, str) and "-" in time[1:]):
-                if self.inputs.times and not self.dataset.dated:
-                    raise UserError(
-                        f"The times that {self.model} trained on are no dates, so give numbers, not {time}."
-                    )
-                return pd.to_datetime(time, format="ISO8601", utc=True).timestamp()
-            return _finite(time)
-        except UserError:
-            raise
-        except (ValueError, TypeError):
-            raise UserError(f"The time {time!r} should be a number, or be written as 2024-01-31 18:00.") from None
+    def _seconds(self, times: list[Any]) -> np.ndarray:
+        dated = np.array(
+            [isinstance(each, date | np.datetime64) or (isinstance(each, str) and "-" in each[1:]) for each in times],
+            dtype=bool,
+        )
+        seconds = np.array([_number(each) for each in times], dtype=np.float64)
+        if dates := list(compress(times, dated)):
+            if self.plain_times:
+                raise UserError(
+                    f"The times that {self.model} trained on are no dates, so give numbers, not {str(dates[0])[:60]}."
+                )
+            moments = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce").tz_localize(None)
+            seconds[dated] = (moments.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+        if (unread := ~np.isfinite(seconds)).any():
+            time = reprlib.repr(times[unread.argmax()])
+            raise UserError(f"The time {time} should be a number, or be written as 2024-01-31 18:00.")
+        return seconds
 
     def _column(self, name: str, values: list[Any]) -> np.ndarray:
         kind, tokens = column_type(self.dataset, name), self.dataset.field2token_id.get(name)
-        try:
-            return np.array([_finite(each) if tokens is None else tokens.get(str(each), 0) for each in values], kind)
-        except (ValueError, TypeError):
-            raise UserError(f"Each event's {name} should be a number, but a history has {values[:10]}.") from None
+        column = np.array([_number(each) if tokens is None else tokens.get(str(each), 0) for each in values])
+        if (unread := ~(abs(column) <= np.finfo(np.float32).max)).any():
+            raise UserError(
+                f"Each event's {name} should be a number, but a history has {reprlib.repr(values[unread.argmax()])}."
+            )
+        return column.astype(kind)
 
 
 def joined(histories: list[History], device: torch.device) -> Histories:
@@ -101,13 +117,8 @@ def joined(histories: list[History], device: torch.device) -> Histories:
     return replace(Histories.of([each.items for each in histories], device), columns=columns)
 
 
-def listed(ids: Iterable[Any]) -> list[Any]:
-    if isinstance(ids, str):
-        raise UserError(f"Give ids as a list, not as the text {ids!r}.")
-    return list(ids)
-
-
-def _finite(value: Any) -> float:
-    if not math.isfinite(number := float(value)):
-        raise ValueError
-    return number
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (ValueError, TypeError, OverflowError):
+        return math.nan
