@@ -135,7 +135,7 @@ def test_two_comparisons_resume_an_unfinished_run_once(made, options, monkeypatc
     whole = made.sections[0].runs["FastSASRec"][0]
     folder = Path("pool", whole.path.name)
 
-    def interrupt(evaluator):
+    def interrupt(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(execution, "measure", interrupt)

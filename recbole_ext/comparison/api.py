@@ -103,7 +103,7 @@ def compare(
         if (path / FINGERPRINT).exists():
             raise UserError(f"{path} holds a single run, whose report would be lost. Choose another --output_dir.")
         path.mkdir(parents=True, exist_ok=True)
-        pool.complete(needed, at_once)
+        pool.complete(entries, at_once)
         sections = [_section(each, pool, metrics) for each, metrics in zip(by_dataset, shown, strict=True)]
         comparison = Comparison(form.title, path, sections, _failures(entries, pool))
         _write(comparison, entries[0].settings.values["report"])

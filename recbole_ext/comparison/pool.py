@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from recbole_ext.comparison import worker
-from recbole_ext.comparison.plan import Job
+from recbole_ext.comparison.plan import Entry, Job
 from recbole_ext.host import usable_cores
 from recbole_ext.runs.api import carry_out, evaluate, resume
 from recbole_ext.runs.folder import LOG, Run
@@ -43,13 +43,18 @@ class Pool:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.failures: dict[str, str] = {}
+        self._labels: dict[str, str] = {}
 
     def run_of(self, job: Job) -> Run:
         return Run(self.path / job.name)
 
-    def complete(self, jobs: Iterable[Job], at_once: int) -> None:
-        """Finish the jobs, in order. One that another process is at is left to it, and waited for."""
-        distinct = {job.name: job for job in jobs}
+    def complete(self, entries: Iterable[Entry], at_once: int) -> None:
+        """Finish the entries' jobs, in order. One that another process is at is left to it, and waited for."""
+        distinct: dict[str, Job] = {}
+        for entry in entries:
+            for seed, job in entry.jobs.items():
+                distinct.setdefault(job.name, job)
+                self._labels.setdefault(job.name, f"{entry.label} on {entry.dataset}, seed {seed}")
         waiting = [job for job in distinct.values() if not self.run_of(job).finished]
         log.info("%d of %d runs are already finished in %s.", len(distinct) - len(waiting), len(distinct), self.path)
         (self.path / ".work").mkdir(parents=True, exist_ok=True)
@@ -106,21 +111,21 @@ class Pool:
             call = partial(evaluate, self.run_of(job.source).path, **options | changes)
         else:
             call = partial(resume, run.path, **options) if run.checkpoints else partial(carry_out, settings, run)
-        log.info("Starting %s; see %s", job.name, run.path / LOG)
+        log.info("Starting %s; see %s", self._labels[job.name], run.path / LOG)
         with self._work_file(job, "log").open("wb") as output:
             return worker.start(call, output, environment)
 
     def _conclude(self, started: _Started) -> None:
-        job, run = started.job, self.run_of(started.job)
+        job, run, label = started.job, self.run_of(started.job), self._labels[started.job.name]
         if job.current_name() != job.name:  # it must never be reused under that name
             shutil.rmtree(run.path, ignore_errors=True)
             self.failures[job.name] = "its data or model file changed during the comparison"
         elif not run.finished:
             self.failures[job.name] = _cause(started.process.returncode, self._work_file(job, "log"))
         if job.name in self.failures:
-            log.warning("%s failed: %s (see %s)", job.name, self.failures[job.name], self._work_file(job, "log"))
+            log.warning("%s failed: %s (see %s)", label, self.failures[job.name], self._work_file(job, "log"))
         else:
-            log.info("Finished %s in %.1f s.", job.name, time.monotonic() - started.began)
+            log.info("Finished %s in %.1f s.", label, time.monotonic() - started.began)
             self._work_file(job, "log").unlink()
         started.claim.release()
 
@@ -156,4 +161,6 @@ def _cause(status: int, output: Path) -> str:
     if status == worker.REFUSED:
         return " ".join(worker.message_in(output.read_bytes()).split()).rstrip(".")
     lines = worker.message_in(output.read_bytes()).splitlines()
-    return lines[-1].rstrip(".") if any(line.startswith("Traceback") for line in lines) else f"exit status {status}"
+    return (
+        lines[-1][:300].rstrip(".") if any(line.startswith("Traceback") for line in lines) else f"exit status {status}"
+    )

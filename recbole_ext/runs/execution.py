@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def load_dataset(settings: Settings) -> EventDataset:
     if config["device"].type == "cuda":
         torch.cuda.set_device(config["device"])
     if settings.unused:
-        log.warning("Unused by %s here: %s.", config["model"], ", ".join(settings.unused))
+        log.warning("%s", settings.unused_warning)
     dataset = EventDataset(config)
     check_size(config, dataset)
     return dataset
@@ -75,7 +76,8 @@ def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
             log.info("Chosen from the data: %s.", ", ".join(f"{key}={value}" for key, value in dataset.chosen.items()))
         with nodes.mirrored(run) as own:
             fitted = stages.fit(evaluator, own.path)
-            results = measure(evaluator)
+            retrained = _retrain(fitted) if config["retrain_with_valid"] else None
+            results = measure(evaluator, retrained)
             refitted = stages.refit(fitted) if config["refit"] else None
         progress = fitted.training.progress
         seconds, targets = (sum(entry[key] for entry in progress.curve) for key in ("seconds", "targets"))
@@ -87,9 +89,21 @@ def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
             "targets_per_second": targets / seconds if seconds else 0.0,
         }
         if rank() == 0:
-            saved.save_model(run.path, dataset, evaluator.model, refitted)
+            saved.save_model(run.path, dataset, evaluator.model, retrained and retrained.model, refitted)
             _finish(run, results)
     return run
+
+
+def _retrain(fitted: stages.Fitting) -> Evaluator:
+    """Its time counts as training, because it makes the model that is tested."""
+    began, earlier = time.perf_counter(), fitted.resumed_seconds
+    model = stages.retrain_with_valid(fitted)
+    fitted.training.progress.seconds += time.perf_counter() - began + fitted.resumed_seconds - earlier
+    return _with_validation_events(model, fitted.dataset)
+
+
+def _with_validation_events(model: Any, dataset: EventDataset) -> Evaluator:
+    return Evaluator(dataset.config.adapter_class(model, dataset.with_events(dataset.events.validation_for_training())))
 
 
 def _begin(run: Run, dataset: EventDataset, resuming: bool) -> bool:
@@ -105,24 +119,29 @@ def _begin(run: Run, dataset: EventDataset, resuming: bool) -> bool:
 
 
 def evaluate(settings: Settings, source: Run, run: Run, changes: dict[str, Any]) -> Run:
-    file = saved.EVALUATED_MODEL if source.metrics["protocol"]["refit"] else saved.MODEL
+    again = settings.values["retrain_with_valid"]
+    validated, tested = (source.path / name for name in saved.model_files(again, source.metrics["protocol"]["refit"]))
     if "settings" not in source.read(FINGERPRINT):  # an earlier release recorded them only with the model
-        source.check_unedited(settings.saved_values, _settings_in(source.path / file, changes))
+        source.check_unedited(settings.saved_values, _settings_in(tested, changes))
     dataset = load_dataset(settings)
     recategorised = changes.keys() & {"category_column", "category_level"}
     source.check_data({"data": dataset.fingerprint} if recategorised else fingerprint(dataset))
-    loaded = saved.load_model(source.path / file, changes)
-    evaluator = Evaluator(dataset.config.adapter_class(loaded.adapter.model, dataset))
+    evaluator = Evaluator(dataset.config.adapter_class(saved.load_model(validated, changes).adapter.model, dataset))
+    retrained = _with_validation_events(saved.load_model(tested, changes).adapter.model, dataset) if again else None
     _require_alike(dataset)
     with nodes.holding(run):
         if changes.get("budget") is not None and dataset.config["budget"] == "auto":
             choose_budget(evaluator)
-        results = measure(evaluator)
+            if retrained:
+                retrained.model.calibration.chosen_budget.copy_(evaluator.model.calibration.chosen_budget)
+        results = measure(evaluator, retrained)
         results.curves["learning"] = source.read(CURVES)["learning"]
         results.metrics["timing"] = source.metrics["timing"] | results.metrics["timing"]
         if rank() == 0:
             run.start(settings, fingerprint(dataset))
-            saved.copy_model(source.path / file, run.path, settings, evaluator.model)
+            saved.copy_model(tested, run.path / saved.MODEL, settings, (retrained or evaluator).model)
+            if retrained:
+                saved.copy_model(validated, run.path / saved.VALIDATED_MODEL, settings, evaluator.model)
             _finish(run, results)
     return run
 

@@ -26,7 +26,8 @@ from recbole_ext.storage.migrations import FORMAT_VERSION, current_settings
 
 CONFIG, METRICS, FINGERPRINT, LOG = "config.yaml", "metrics.json", "fingerprint.json", "train.log"
 USERS, LISTS, CURVES, ROUTING = "users.csv", "lists.csv", "curves.json", "routing.json"
-_OUTPUTS = (CONFIG, USERS, LISTS, CURVES, ROUTING, "model.pt", "model-evaluated.pt", "histories.pt", "report.html")
+_MODELS = ("model.pt", "model-evaluated.pt", "model-validated.pt")
+_OUTPUTS = (CONFIG, USERS, LISTS, CURVES, ROUTING, *_MODELS, "histories.pt", "report.html")
 _RESTORE = "Restore it from a copy, or move the folder away and train again."
 
 

@@ -21,7 +21,9 @@ from recbole_ext.settings.resolve import Settings, resolve_saved
 from recbole_ext.storage import checkpoints
 from recbole_ext.storage.dataset_state import dataset_state, restore_dataset
 
-MODEL, EVALUATED_MODEL, HISTORIES = "model.pt", "model-evaluated.pt", "histories.pt"
+MODEL, HISTORIES = "model.pt", "histories.pt"
+# Where later training replaces them in model.pt, the models that the test and the validation figures describe.
+EVALUATED_MODEL, VALIDATED_MODEL = "model-evaluated.pt", "model-validated.pt"
 
 
 @dataclass
@@ -31,25 +33,44 @@ class SavedModel:
     popularity: Tensor
 
 
-def save_model(folder: Path, dataset: EventDataset, model: Any, refitted: Any = None) -> None:
-    """A refitted model becomes model.pt, and the one that the figures describe is kept for `evaluate`."""
+def save_model(folder: Path, dataset: EventDataset, chosen: Any, retrained: Any = None, refitted: Any = None) -> None:
+    """The one that was trained on most events becomes model.pt. The others are kept for `evaluate`."""
     public, private = dataset_state(dataset)
     content = {"settings": dataset.config.settings.saved_values, "fingerprint": dataset.fingerprint}
     checkpoints.save(folder / HISTORIES, "histories", private | {"fingerprint": dataset.fingerprint})
-    evaluated = content | {"dataset": public, "refitted": False} | checkpoints.snapshot(model)
-    checkpoints.save(folder / (MODEL if refitted is None else EVALUATED_MODEL), "model", evaluated)
-    if refitted is not None:
-        public["popularity"] = torch.from_numpy(dataset.events.all_for_training().training_counts(dataset.item_num))
-        checkpoints.save(folder / MODEL, "model", evaluated | {"refitted": True} | checkpoints.snapshot(refitted))
+    validated, tested = model_files(retrained is not None, refitted is not None)
+    for name, model, marks in (
+        (validated, chosen, {}),
+        (tested, retrained, {"retrained": True}),
+        (MODEL, refitted, {"refitted": True}),
+    ):
+        if model is not None:
+            own = content | {"refitted": False} | marks
+            counts = _as_trained(dataset, own).events.training_counts(dataset.item_num)
+            own["dataset"] = public | {"popularity": torch.from_numpy(counts)}
+            checkpoints.save(folder / name, "model", own | checkpoints.snapshot(model))
 
 
-def copy_model(path: Path, folder: Path, settings: Settings, model: Any) -> None:
+def model_files(retrained: bool, refitted: bool) -> tuple[str, str]:
+    """Those of a run's validated model and of its tested one."""
+    tested = EVALUATED_MODEL if refitted else MODEL
+    return VALIDATED_MODEL if retrained else tested, tested
+
+
+def copy_model(source: Path, target: Path, settings: Settings, model: Any) -> None:
     """Give another run the same model and histories, to be served under its own settings."""
-    content = checkpoints.load(path, "model") | checkpoints.snapshot(model) | {"settings": settings.saved_values}
-    checkpoints.save(folder / MODEL, "model", content)
-    if path.with_name(HISTORIES).exists():
-        with atomic_path(folder / HISTORIES) as scratch:
-            shutil.copyfile(path.with_name(HISTORIES), scratch)
+    content = checkpoints.load(source, "model") | checkpoints.snapshot(model) | {"settings": settings.saved_values}
+    checkpoints.save(target, "model", content)
+    if source.with_name(HISTORIES).exists():
+        with atomic_path(target.with_name(HISTORIES)) as scratch:
+            shutil.copyfile(source.with_name(HISTORIES), scratch)
+
+
+def _as_trained(dataset: EventDataset, content: dict[str, Any]) -> EventDataset:
+    """The dataset whose training events are those that the model in a file was trained on."""
+    if content["refitted"]:
+        return dataset.with_events(dataset.events.all_for_training())
+    return dataset.with_events(dataset.events.validation_for_training()) if content.get("retrained") else dataset
 
 
 @borrowed()
@@ -68,10 +89,7 @@ def load_model(path: Path, changes: dict[str, Any]) -> SavedModel:
             raise UserError(f"{path.with_name(HISTORIES)} belongs to other data than {path}.")
     elif not config.sequential and not config.settings.model.needs.any_history:
         raise UserError(f"{config['model']} serves known users only, and their {path.with_name(HISTORIES)} is missing.")
-    dataset = restore_dataset(config, content["dataset"], private)
-    if content["refitted"]:
-        dataset = dataset.with_events(dataset.events.all_for_training())
-    adapter = build_model(dataset)
+    adapter = build_model(_as_trained(restore_dataset(config, content["dataset"], private), content))
     checkpoints.restore(adapter.model, content, config["device"])
     adapter.model.eval()
     return SavedModel(adapter, content["refitted"], content["dataset"]["popularity"])
