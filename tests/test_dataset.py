@@ -84,8 +84,10 @@ def test_a_row_without_an_id_is_reported(load, caplog):
         (HEADER.replace("timestamp", "when") + ROWS, "no column 'timestamp'.*order=TO"),
         (HEADER.replace("item_id:token", "item_id:float") + "u\t1\t1\n", "should have the type token"),
         (HEADER + ROWS + "u\ta\tyesterday\n", "line 10: 'yesterday'"),
-        (HEADER + ROWS + "u\ta\n", "line 10: 'timestamp' is missing"),
-        (HEADER + ROWS + "u\ta\t1\tx\ty\n", "line 10"),
+        (HEADER + "u\ta\nu\tb\n", "'timestamp' is empty"),
+        (HEADER + ROWS + "u\ta\0b\t9\n", "line 10 holds a NUL"),
+        (HEADER + ROWS + 'u\t"a\t9', "line 10: a quote"),
+        pytest.param("\t".join(f"c{n}:float" for n in range(2001)), "over 2,000 columns", id="wide"),
         (HEADER + 'u\t"a\t1\nu\tb"\t2\n' + ROWS, "line 2: a quote"),
         (HEADER.replace("\n", "\tnote:token_seq\n") + 'u\ta\t1\t"so\nu\tb\t2\tgood"\n' + ROWS, "line 2: a quote"),
         ((HEADER + ROWS + "u\té\t9\n").encode("cp1252"), "Set `encoding`"),
@@ -103,7 +105,7 @@ def test_a_malformed_file_is_refused_with_its_line(load, text, message):
         ({"load_col": {"inter": ["user_id", "item_id", "timestmp"]}}, "Did you mean 'timestamp'"),
         ({"val_interval": {"timestmp": "[1,inf)"}}, "Did you mean 'timestamp'"),
         ({"val_interval": {"item_id": "[1,inf)"}}, "a token column a list"),
-        ({"user_inter_num_interval": "[5,inf)"}, r"empty: none of its 8 .* user_inter_num_interval=\[5,inf\)"),
+        ({"user_inter_num_interval": "[5,inf)"}, r"empty: none of its 8 .* user_inter_num_interval='\[5,inf\)"),
         ({"category_column": "genre"}, "no .item file"),
         ({"unused_col": {"inter": ["item_id"]}}, "every model needs"),
         ({"preload_weight": {"ent_id": "ent_emb"}}, "ent_id"),
@@ -191,7 +193,7 @@ def test_prefix_rows_are_not_stored(load):
 
 
 def test_sizes_that_cannot_fit_are_refused(load, monkeypatch):
-    monkeypatch.setattr("recbole_ext.training.limits.memory_bytes", lambda device: 16 * 2**30)
+    monkeypatch.setattr("recbole_ext.data.memory.memory_bytes", lambda device: 16 * 2**30)
     many = HEADER + "".join(f"u{item // 5}\t{item}\t{item}\n" for item in range(100_000))
     with pytest.raises(UserError, match=r"EASE's dense matrix over 100,000 items needs at least 224 GB.*16 GB"):
         load(many, model="EASE")

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import logging
 import re
-import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 from recbole.utils import FeatureType
 
-from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.data.records import Records
+from recbole_ext.errors import UserError, did_you_mean, listing, quoted
 
+log = logging.getLogger(__name__)
+MAX_COLUMNS, MAX_HEADER = 2000, 2**18
 _TYPES = {kind.value: kind for kind in FeatureType}
+_NO_NUMBER = ["", "nan", "-nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>", "None", "null", "NULL"]
 
 
 @dataclass
@@ -27,72 +34,116 @@ class AtomicFile:
 
     def __post_init__(self) -> None:
         self.types: dict[str, FeatureType] = {}
-        cells = self._read(header=None, nrows=1, dtype=str).iloc[0].fillna("").tolist()
-        while len(cells) > 1 and not cells[-1].strip():
+        with self._opened("") as file:
+            header = file.readline(MAX_HEADER).removeprefix("\ufeff")
+        self.newline = None if header.endswith("\r") else "\n"
+        cells = [cell.strip().strip('"') for cell in header.split(self.separator)]
+        while cells and not cells[-1]:
             cells.pop()
+        if not cells:
+            raise UserError(f"{self.path} is empty, or does not begin with its header. Make that its first line.")
+        if len(cells) > MAX_COLUMNS:
+            raise UserError(f"{self.path} has over {MAX_COLUMNS:,} columns, the limit. Join numbers in one float_seq.")
         for cell in cells:
-            name, _, kind = cell.strip().rpartition(":")
+            name, _, kind = cell.rpartition(":")
             if not name or kind not in _TYPES or name in self.types or re.search(":(token|float)", name):
                 raise UserError(
-                    f"{self.path}, line 1: {cell!r} should be a column of its own written name:type, with a type from "
-                    f"{', '.join(_TYPES)}, and columns should be separated by {self.separator!r} (field_separator). "
-                    "`recbole-ext convert` makes atomic files from other tables."
+                    f"{self.path}, line 1: {quoted(cell)} should be a column of its own written name:type, with a type "
+                    f"from {', '.join(_TYPES)}, and columns should be separated by {quoted(self.separator)} "
+                    "(field_separator). `recbole-ext convert` makes atomic files from other tables."
                 )
             self.types[name] = _TYPES[kind]
 
     def require(self, column: str, setting: str) -> None:
         if column not in self.types:
             raise UserError(
-                f"{self.path} has no column '{column}' ({setting}).{did_you_mean(column, self.types)} "
-                f"Its columns are: {', '.join(self.types)}."
+                f"{self.path} has no column {quoted(column)} ({setting}).{did_you_mean(column, self.types)} "
+                f"Name one of its columns: {listing(self.types)}."
             )
 
-    def read(self, columns: list[str]) -> pd.DataFrame:
-        """These columns, indexed by line number. Tokens are categorical, sequences are text, and empty is NaN."""
-        floats = [name for name in columns if self.types[name] == FeatureType.FLOAT]
-        dtypes = {name: "float64" if name in floats else object for name in self.types}
-        layout = {"header": 0, "names": list(self.types), "index_col": False}
-        missing = {name: ["", "nan", "NaN", "NA", "None", "null"] if name in floats else [""] for name in self.types}
+    def read(self, columns: list[str], time: str | None = None) -> pd.DataFrame:
+        """These columns, indexed by line number. Tokens are categorical, sequences are text, and empty is NaN.
+
+        The column `time` becomes floats, whatever its type, and times that differ in the file differ there too.
+        """
+        numbers = [name for name in columns if self.types[name] == FeatureType.FLOAT or name == time]
+        as_text = time is not None and (self.types[time] != FeatureType.FLOAT or self._has_long_numbers(time))
         try:
-            frame = self._read(dtype=dtypes, na_values=missing, **layout)
+            frame, surplus = self._read(columns, numbers, [name for name in numbers if name != time or not as_text])
         except UserError:
             raise
-        except ValueError as error:
-            raise self._not_a_number(self._read(dtype=str, na_values=missing, **layout)[floats], error) from None
-        frame.index += 2
-        for name in frame:  # an open quote hides the rows after it, also in a column that is not wanted
-            if name not in floats and "\n" in "".join(frame[name].dropna().tolist()):
-                line = frame.index[frame[name].str.contains("\n", na=False)][0]
-                raise UserError(f"{self.path}, line {line}: a quote in column '{name}' is not closed on its line.")
-        frame = frame[columns]
+        except ValueError:
+            frame, surplus = self._read(columns, numbers, [])
+        if surplus:
+            said = "%s, line %d: the fields beyond the header's %d are left out (%d such rows in all)."
+            log.warning(said, self.path, surplus[0], len(self.types), len(surplus))
         for name in columns:
-            if self.types[name] == FeatureType.TOKEN:  # asked for a category, pandas would make 007 a number
+            if name in numbers and frame[name].dtype == object:
+                frame[name] = self._numbers(frame[name], name == time)
+            elif self.types[name] == FeatureType.TOKEN:  # asked for a category, pandas would make 007 a number
                 codes, tokens = pd.factorize(frame[name].to_numpy())
                 frame[name] = pd.Categorical.from_codes(codes, pd.Index(tokens, dtype=object))
         return frame.dropna(how="all")
 
-    def _read(self, **options: Any) -> pd.DataFrame:
-        engine = "c" if len(self.separator) == 1 else "python"
-        options = {"sep": self.separator, "engine": engine, "keep_default_na": False, "na_values": [""]} | options
-        options["skip_blank_lines"] = False  # so that a row's place is its line
+    @contextmanager
+    def _opened(self, newline: str | None) -> Iterator[TextIO]:
+        encoding = self.encoding or "utf-8"
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", pd.errors.ParserWarning)
-                return pd.read_csv(self.path, encoding=self.encoding or "utf-8", **options)
-        except pd.errors.EmptyDataError:
-            raise UserError(f"{self.path} is empty, or does not begin with its header.") from None
-        except pd.errors.ParserWarning:
-            raise UserError(f"{self.path}, line 2: the row has more fields than the header.") from None
-        except pd.errors.ParserError as error:
-            raise UserError(f"{self.path} is malformed: {str(error).rpartition('error: ')[2].strip()}.") from None
-        except (UnicodeError, LookupError) as error:
-            raise UserError(f"{self.path} cannot be read as text ({error}). Set `encoding`.") from None
+            with self.path.open(encoding=encoding, newline=newline) as file:
+                yield file
+        except UnicodeError:
+            raise UserError(
+                f"{self.path} is not {encoding} text. Set `encoding`, as in --encoding=latin-1, or save it as UTF-8."
+            ) from None
+        except LookupError:
+            raise UserError(f"There is no encoding named {quoted(encoding)}. Set one such as utf-8.") from None
 
-    def _not_a_number(self, text: pd.DataFrame, error: ValueError) -> UserError:
-        for name in text:
-            bad = np.flatnonzero(pd.to_numeric(text[name], errors="coerce").isna() & text[name].notna())
-            if len(bad):
-                return UserError(
-                    f"{self.path}, line {bad[0] + 2}: {text[name].iloc[bad[0]]!r} in '{name}' is not a number."
-                )
-        return UserError(f"{self.path} is malformed: {error}.")
+    def _read(self, columns: list[str], numbers: list[str], floats: list[str], rows: int | None = None) -> Any:
+        """The table, with `floats` parsed, and the lines that have fields to spare."""
+        with self._opened(self.newline) as file:
+            file.readline()
+            records = Records(file, self.separator, [kind == FeatureType.FLOAT for kind in self.types.values()])
+            frame = pd.read_csv(
+                records,
+                sep=records.separator,
+                lineterminator="\n",
+                header=0,
+                names=list(self.types),
+                usecols=columns,
+                nrows=rows,
+                index_col=False,
+                dtype={name: "float64" if name in floats else object for name in columns},
+                keep_default_na=False,
+                na_values={name: _NO_NUMBER if name in numbers else [""] for name in columns},
+                skip_blank_lines=False,  # so that a row's place is its line
+            )
+        frame.index += 2
+        return frame[columns], records.surplus
+
+    def _has_long_numbers(self, name: str) -> bool:
+        """Whether the first rows hold one with more digits than a float keeps."""
+        cells = self._read([name], [name], [], 1000)[0][name].dropna()
+        return any(re.fullmatch(r"\d{17,}(\.\d*)?|[\d.]{19,}", cell) for cell in cells)
+
+    def _numbers(self, text: pd.Series, are_times: bool) -> np.ndarray:
+        codes, cells = pd.factorize(text.str.strip().replace("", None).to_numpy(object))
+        values = np.array(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
+        if are_times and np.isnan(values).all():
+            dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+            values = np.array((dates - pd.Timestamp(0, tz="UTC")).total_seconds())
+        elif are_times and np.isfinite(values).all() and (values >= 0).all():
+            values = _kept_apart([*map(Decimal, cells)])
+        if len(bad := np.flatnonzero(np.isnan(values))):
+            line, form = text.index[np.argmax(codes == bad[0])], " or, throughout, as 2014-01-31 12:00" * are_times
+            raise UserError(
+                f"{self.path}, line {line}: {quoted(cells[bad[0]])} in {quoted(text.name)} is not a number. "
+                f"Write it as in 1234.5{form}."
+            )
+        return np.append(values, np.nan)[codes]
+
+
+def _kept_apart(numbers: list[Decimal]) -> np.ndarray:
+    """The nearest floats; where two numbers would share one, the greater takes the next float up."""
+    distinct, places = np.unique(np.array(numbers, dtype=object), return_inverse=True)
+    bits, steps = np.abs(distinct.astype(np.float64)).view(np.int64), np.arange(len(distinct))
+    return (np.maximum.accumulate(bits - steps) + steps).view(np.float64)[places]

@@ -28,10 +28,32 @@ def negative_sampler(config: Any, train: EventDataset) -> Any:
     if args["distribution"] == "none":
         return None
     kind = RepeatableSampler if config["repeatable"] else Sampler
-    try:
-        return kind("train", train, args["distribution"], args["alpha"]).set_phase("train")
-    except ValueError as error:
-        raise UserError(str(error)) from None
+    users, items = (train.inter_feat[field].numpy() for field in (train.uid_field, train.iid_field))
+    pool = len(np.unique(items)) if args["distribution"] == "popularity" else train.item_num - 1
+    if pool <= (1 if config["repeatable"] else _most_items(users, items)):  # RecBole's would draw for ever
+        raise UserError(
+            f"A user has all {pool:,} items that a negative could be drawn from. "
+            "Leave such users out with user_inter_num_interval, or set repeatable=True."
+        )
+    alpha = args["alpha"] if isinstance(args["alpha"], int | float) else 1.0
+    return kind("train", train, args["distribution"], alpha).set_phase("train")
+
+
+def _most_items(owners: np.ndarray, items: np.ndarray) -> int:
+    """The most distinct items that one owner has."""
+    base = int(items.max()) + 1
+    return int(np.bincount(np.unique(owners * base + items) // base).max())
+
+
+class _ScoresOnHost:
+    """RecBole's dynamic negative sampling picks among ids on the host, by scores that may be on a GPU."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.device, self.eval, self.train = model, model.device, model.eval, model.train
+
+    @torch.no_grad()
+    def predict(self, rows: Interaction) -> torch.Tensor:
+        return self.model.predict(rows).cpu()
 
 
 class RecBoleLoader:
@@ -42,7 +64,9 @@ class RecBoleLoader:
             self.batches = UserDataLoader(config, train, None, shuffle=True)
         else:
             self.batches = TrainDataLoader(config, train, negative_sampler(config, train), shuffle=config["shuffle"])
-        self.batches.model = model  # dynamic negative sampling scores with it
+        self.batches.model = _ScoresOnHost(model) if config["train_neg_sample_args"]["dynamic"] else model
+        if config["transform"] == "mask_itemseq":
+            _require_absent_items(train)
         self.n_targets = self.batches.sample_size
 
     def set_epoch(self, epoch: int) -> None:
@@ -53,6 +77,19 @@ class RecBoleLoader:
 
     def __iter__(self) -> Iterator[Interaction]:
         return iter(self.batches)
+
+
+def _require_absent_items(train: EventDataset) -> None:
+    """For a masked item, RecBole draws until it finds one that the history lacks."""
+    n_items = train.item_num - 1
+    if n_items <= train.max_item_list_len and n_items <= _most_items(train.events.starts, train.events.items):
+        for start in range(0, len(train), BATCH_SIZE):
+            lists = train.inter_feat[start : start + BATCH_SIZE][train.item_id_list_field]
+            if torch.zeros(len(lists), n_items + 1).scatter_(1, lists, 1)[:, 1:].all(1).any():
+                raise UserError(
+                    f"A history holds all {n_items:,} items, so no negative can be drawn for a masked one. "
+                    f"Set MAX_ITEM_LIST_LENGTH below {n_items:,}."
+                )
 
 
 class PackedLoader:
@@ -84,7 +121,7 @@ class PackedLoader:
             if cuts[-1] + world_size() <= cut <= len(order) - world_size():  # every process needs a window
                 cuts.append(int(cut))
         if len(order) < world_size():
-            raise UserError(f"The data has fewer histories than the {world_size()} processes.")
+            raise UserError(f"The data has fewer histories than the {world_size()} processes. Start fewer.")
         self.batches = np.split(order, cuts[1:])
 
     def __len__(self) -> int:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import copy
 import glob
 import hashlib
-from functools import cached_property, partial
+import logging
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +18,19 @@ from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from torch import Tensor
 
-from recbole_ext.data.baskets import MOSTLY_TIED, in_baskets, order_times
+from recbole_ext.data.arranging import Unarranged
 from recbole_ext.data.catalogue import Catalogue, read_catalogue
 from recbole_ext.data.events import CONTEXT, TEST, TRAIN, VALID, Events
 from recbole_ext.data.inputs import basket_keys, basket_numbers, column_type, in_seconds, units_in_a_second
 from recbole_ext.data.loading import LoadedDataset
 from recbole_ext.data.prefixes import PrefixRows
-from recbole_ext.data.splitting import event_order, sequence_starts, split_events
-from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.data.presplit import Parts, with_validation
+from recbole_ext.errors import UserError, did_you_mean, quoted
 from recbole_ext.nn.histories import BASKET, TIME, count_within
 from recbole_ext.settings.model_entries import DATASET_CONFIGS
 from recbole_ext.settings.sizes import chosen_sizes
+
+log = logging.getLogger(__name__)
 
 
 class EventDataset(LoadedDataset):
@@ -40,16 +44,21 @@ class EventDataset(LoadedDataset):
         _fetch_if_missing(config)
         try:
             super().__init__(config)
+        except UserError:
+            raise
         except ValueError as error:  # how RecBole refuses a setting that does not fit the files
-            raise UserError(str(error)) from error
+            raise UserError(
+                f"RecBole cannot prepare the data, and says {quoted(str(error))}. Check the settings that name "
+                "columns, such as preload_weight, threshold and discretization, against load_col and the files."
+            ) from error
         Dataset._change_feat_format(self)
         self._drop_unused_col()
         self.columns = dict(self.inter_feat.interaction)
         history_field = self.iid_field + config["LIST_SUFFIX"]
-        if self.benchmark_filename_list and history_field in self.columns:
-            self._unfold_lists(history_field)
-        else:
-            self._arrange()
+        of_lists = self.benchmark_filename_list and history_field in self.columns
+        parts = self._unfold_lists(history_field) if of_lists else self._arrange()
+        if parts and parts.lacks_validation:
+            self.events = with_validation(self.events, config["split_seed"])
         config.settle({"baskets": self.events.heads is not None})
         del self.exact
         if not len(self.events.targets(TRAIN)):
@@ -76,71 +85,57 @@ class EventDataset(LoadedDataset):
     def _benchmark_presets(self) -> None:
         """RecBole's gives pre-split lists wrong lengths on pandas 3; `_unfold_lists` reads them."""
 
-    def _file_phases(self) -> np.ndarray:
-        return np.repeat(np.array([TRAIN, VALID, TEST], dtype=np.int8), self.file_size_list)
+    def _parts(self, *identity: np.ndarray | None) -> Parts:
+        ids = [self.columns[field].numpy() for field in (self.uid_field, self.iid_field)]
+        return Parts(self.config, self.file_size_list, ids + [each for each in identity if each is not None])
 
-    def _arrange(self) -> None:
-        """Put the events in order and split them, singly or in baskets."""
-        config, times = self.config, self.exact.get(self.time_field)
+    def _arrange(self) -> Parts | None:
+        """Put the events in order, split them, and give them the columns that the model declares."""
+        config, inputs, exact = self.config, self.config.inputs, self.exact
+        owners, files, phases = self.columns[self.uid_field].numpy(), None, None
+        parts = self._parts(exact.get(self.time_field)) if self.benchmark_filename_list else None
+        if parts:
+            rows, owners, phases = parts.sequences(owners)
+            files, exact = parts.phases[rows], {name: column[rows] for name, column in exact.items()}
+            self._take(rows)
+        elif self.time_field not in exact and config["eval_args"]["order"] == "TO":
+            log.warning("There are no times in %r (TIME_FIELD), so the split is in random order.", self.time_field)
+            config.settle({"eval_args": config["eval_args"] | {"order": "RO"}})
         users, items = (self.columns[field].numpy() for field in (self.uid_field, self.iid_field))
-        files = self._file_phases() if self.benchmark_filename_list else None
-        in_time = config["eval_args"]["order"] == "TO"
-        if config["baskets"] is True and times is None:
-            raise UserError(f"baskets=True needs the time column '{self.time_field}', which orders the baskets.")
-        baskets = config["baskets"] is True or (
-            config["baskets"] == "auto" and config["has_baskets"] and times is not None
-        )
-        if not baskets:
-            keys = [each for each in (files, times if in_time else None) if each is not None]
-            shuffled = not in_time or (config["tie_order"] == "shuffle" and times is not None)
-            order = event_order(users, items, keys, config["split_seed"] if shuffled else None)
-            self.events = self._split(order, times, None)
-            mostly_tied = (self.events.tied_share(TEST) or 0) > MOSTLY_TIED
-            baskets = config["baskets"] == "auto" and mostly_tied and files is None
-        if baskets:
-            assert times is not None
-            times = order_times(users, self.exact.get(self.basket_field), times)
-            order, heads = in_baskets(users, items, times, files, None if in_time else config["split_seed"])
-            self.events = self._split(order, times, heads)
-            if not len(self.events.targets(TRAIN)):  # nobody has four orders, so the second of three must train
-                self.events = self._split(order, times, heads, kept=1)
-        self.columns = {name: column[torch.from_numpy(order)] for name, column in self.columns.items()}
+        times, orders = exact.get(self.time_field), exact.get(self.basket_field)
+        unarranged = Unarranged(config, self._calcu_split_ids, users, items, times, orders, owners, files, phases)
+        order, events = unarranged.arranged()
+        self._take(order)
 
-    def _split(self, order: np.ndarray, times: np.ndarray | None, heads: np.ndarray | None, kept: int = 0) -> Events:
-        """A customer with two orders is tested on the second, though RecBole tests no user with two events."""
-        config, inputs = self.config, self.config.inputs
-        users, items = (self.columns[field].numpy()[order] for field in (self.uid_field, self.iid_field))
-        times, starts = None if times is None else times[order], sequence_starts(users)
-        split = partial(
-            split_events, eval_args=config["eval_args"], cuts=self._calcu_split_ids, seed=config["split_seed"]
-        )
-        if self.benchmark_filename_list:
-            phases = self._file_phases()[order]
-        elif heads is None or times is None:
-            phases = split(users, times)
-        else:
-            firsts, sizes = np.unique(heads, return_counts=True)
-            phases = np.repeat(split(users[firsts], times[firsts], kept=kept), sizes)
-
-        columns = {name: self.exact[name][order].astype(column_type(self, name)) for name in inputs.columns}
-        if times is not None and (inputs.times or inputs.times_if_any or heads is not None):
-            columns[TIME] = in_seconds(times)
-        if heads is not None:
-            columns[BASKET] = basket_numbers(heads, starts)
+        columns = {name: exact[name][order].astype(column_type(self, name)) for name in inputs.columns}
+        if events.times is not None and (inputs.times or inputs.times_if_any or events.heads is not None):
+            columns[TIME] = in_seconds(events.times)
+        if events.heads is not None:
+            columns[BASKET] = basket_numbers(events.heads, events.starts)
         elif inputs.baskets:
-            named = self.exact[self.basket_field][order] if self.basket_field else None
-            columns[BASKET] = basket_numbers(basket_keys(named, times), starts)
-        return Events(users, items, starts, phases, times, columns, heads)
+            keys = basket_keys(None if orders is None else orders[order], events.times)
+            columns[BASKET] = basket_numbers(keys, events.starts)
+        self.events = replace(events, columns=columns)
+        return parts
 
-    def _unfold_lists(self, history_field: str) -> None:
+    def _take(self, rows: np.ndarray) -> None:
+        self.columns = {name: column[torch.from_numpy(rows)] for name, column in self.columns.items()}
+
+    def _unfold_lists(self, history_field: str) -> Parts:
         """Make each row of pre-split files, with its own history, a sequence whose only target is its last event."""
         if self.config["baskets"] is True:
-            raise UserError("baskets=True needs files of events, and these hold a list and one target in each row.")
+            raise UserError(
+                "baskets=True needs files of events, and these hold a list in each row. Leave the setting out."
+            )
         if declared := self.config.inputs.of_events:
             raise UserError(
                 f"{self.config['model']} reads each event's {declared[0]}, so it needs files of events, not lists."
             )
         suffix = self.config["LIST_SUFFIX"]
+        lists = self.columns[history_field].numpy()
+        parts = self._parts(lists @ np.random.default_rng(0).integers(2**62, size=lists.shape[1]))
+        if len(parts.kept) < len(lists):
+            self._take(parts.kept)
         lengths = (self.columns[history_field] > 0).sum(1).numpy() + 1
         rows, steps = np.repeat(np.arange(len(lengths)), lengths), count_within(lengths)
         context = steps < lengths[rows] - 1
@@ -149,13 +144,17 @@ class EventDataset(LoadedDataset):
             if not name.endswith(suffix) and name != self.item_list_length_field:
                 unfolded[name] = column[rows]
                 if name + suffix in self.columns:
-                    unfolded[name][context] = self.columns[name + suffix][rows[context], steps[context]]
+                    earlier = self.columns[name + suffix]
+                    known = context & (steps < earlier.shape[1])
+                    unfolded[name][context] = 0
+                    unfolded[name][known] = earlier[rows[known], steps[known]].to(column.dtype)
         self.columns = unfolded
-        phases = self._file_phases()[rows]
+        phases = parts.phases[parts.kept][rows]
         # A first event appears once as a whole history, so there it counts as a training event.
         phases[context & ((lengths[rows] > 2) | (phases != TRAIN))] = CONTEXT
         users, items = (unfolded[field].numpy() for field in (self.uid_field, self.iid_field))
         self.events = Events(users, items, np.arange(len(rows)) - steps, phases)
+        return parts
 
     def require_events(self) -> None:
         """A model that computes something from the events would be silently wrong if it were built from none."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,14 +17,15 @@ from recbole.utils import FeatureSource, FeatureType
 
 from recbole_ext import compat as _compat  # noqa: F401
 from recbole_ext.data.atomic import AtomicFile
-from recbole_ext.data.catalogue import choose_column
-from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.data.column_choice import columns_to_load, declared_columns, is_listed, named_columns, needs_times
+from recbole_ext.data.memory import require_memory
+from recbole_ext.errors import UserError, did_you_mean, quoted
 from recbole_ext.k_core import CountRule, core_rows
+from recbole_ext.settings.keys import interval
+from recbole_ext.settings.recbole_files import FILTERS
 
 log = logging.getLogger(__name__)
 _SEQUENCES = {FeatureType.TOKEN_SEQ: object, FeatureType.FLOAT_SEQ: np.float64}
-_NAMING_COLUMNS = ("val_interval", "threshold", "normalize_field", "numerical_features")  # these are loaded unasked
-_FILTERS = ("user_inter_num_interval", "item_inter_num_interval", "val_interval", "filter_inter_by_user_or_item")
 
 
 class _JoiningSeries(pd.Series):
@@ -50,106 +52,94 @@ class LoadedDataset(SequentialDataset):
         ]
         for name in wanted:
             if not Path(dataset_path, name).is_file():
-                raise UserError(f"The file {Path(dataset_path, name)} does not exist.")
+                raise UserError(
+                    f"The file {Path(dataset_path, name)} does not exist. "
+                    "Check benchmark_filename and additional_feat_suffix."
+                )
         super()._load_data(token, dataset_path)
 
-    def _columns_to_load(self, file: AtomicFile, source: str) -> list[str]:
-        load_col, unload_col = self.config["load_col"], (self.config["unload_col"] or {}).get(source, [])
-        listed = list(file.types) if load_col is None or load_col.get(source) == "*" else load_col.get(source, [])
-        wanted = {column: "load_col" for column in listed if column not in unload_col}
-        if source == "item":
-            wanted |= dict.fromkeys(self.config["selected_features"] or (), "selected_features")
-        for setting in _NAMING_COLUMNS:
-            wanted |= {column: setting for column in self.config[setting] or () if column in file.types}
-        if self.config["RATING_FIELD"] in file.types and self.config.settings.model.needs.ratings:
-            wanted[self.config["RATING_FIELD"]] = "RATING_FIELD"
-        if source == "inter" or (source == "user" and wanted):
-            wanted[self.uid_field] = "USER_ID_FIELD"
-        if source == "inter" or (source == "item" and wanted):
-            wanted[self.iid_field] = "ITEM_ID_FIELD"
-        if source == "inter":
-            ordered_by_time = self.config["eval_args"]["order"] == "TO" and not self.benchmark_filename_list
-            if ordered_by_time or self.time_field in file.types:
-                wanted[str(self.time_field)] = "TIME_FIELD, which order=TO needs"
-            if self.iid_field + self.config["LIST_SUFFIX"] in file.types:
-                wanted[self.iid_field + self.config["LIST_SUFFIX"]] = "LIST_SUFFIX"
-            wanted |= self._declared_columns(file)
-        for column, setting in wanted.items():
-            file.require(column, setting)
-        return [column for column in file.types if column in wanted]
-
-    def _declared_columns(self, file: AtomicFile) -> dict[str, str]:
-        """Those that the model's `inputs` need, each with what asks for it."""
-        inputs, reader = self.config.inputs, f"{self.config['model']} reads it"
-        wanted = inputs.baskets or self.config["baskets"] is not False
-        self.basket_field = choose_column(file, self.config, "basket_column") if wanted else None
-        if self.basket_field and file.types[self.basket_field] != FeatureType.TOKEN:
-            if self.config["basket_column"] != "auto":
-                raise UserError(f"{file.path}: the basket column '{self.basket_field}' should have the type token.")
-            self.basket_field = None
-        for name in inputs.columns:
-            if file.types.get(name) in _SEQUENCES:
-                raise UserError(f"{file.path}: '{name}' should have the type token or float, because {reader}.")
-        timed = inputs.times or (inputs.baskets and not self.basket_field)
-        return dict.fromkeys(
-            filter(None, [*inputs.columns, self.basket_field, str(self.time_field) if timed else None]), reader
-        )
-
     def _load_feat(self, filepath: str, source: FeatureSource | str) -> pd.DataFrame | None:
-        file = AtomicFile(Path(filepath), self.config["field_separator"], self.config["encoding"])
-        columns = self._columns_to_load(file, getattr(source, "value", source))
-        if not columns:
+        config, name = self.config, getattr(source, "value", source)
+        elsewhere = [field for field, origin in self.field2source.items() if origin != source]
+        asked = name == "inter" or is_listed(config, name)
+        if not (asked or named_columns(config).keys() - elsewhere):
             return None
-        for field in (self.uid_field, self.iid_field):
-            if field in columns and file.types[field] != FeatureType.TOKEN:
-                raise UserError(f"{filepath}: the id column '{field}' should have the type token.")
-        frame = file.read(columns)
-        for field in columns:
-            kind = file.types[field]
+        try:
+            file = AtomicFile(Path(filepath), config["field_separator"], config["encoding"])
+        except UserError:
+            if asked or name == "item":
+                raise
+            return None
+        columns = columns_to_load(file, name, config, elsewhere)
+        if name == "inter":
+            declared, self.basket_field = declared_columns(file, config)
+            frame = self._read_events(file, [each for each in file.types if each in (*columns, *declared)])
+        elif columns:
+            frame = file.read(columns)
+        else:
+            return None
+        for field in frame:
+            kind = FeatureType.FLOAT if (name, field) == ("inter", self.time_field) else file.types[field]
             self.set_field_property(field, kind, source, 1)
             if "float" in kind.value:
                 self.field2bucketnum[field] = 2
             if kind in _SEQUENCES:
                 frame[field] = self._split_sequences(frame[field], _SEQUENCES[kind], filepath)
-                self.field2seqlen[field] = max(map(len, frame[field]), default=0)
+                self.field2seqlen[field] = longest = max(map(len, frame[field]), default=0)
+                what = f"{filepath}: {quoted(field)}, with each row as long as the longest ({longest:,}),"
+                require_memory(what, 8 * len(frame) * longest, "Cut it with seq_len, or leave it out of load_col")
         for field in (self.uid_field, self.iid_field):
-            if field in frame and frame[field].isna().any():
-                lines = frame.index[frame[field].isna()]
-                log.warning(
-                    "%s, line %d: rows without %s are left out (%d in all).", filepath, lines[0], field, len(lines)
-                )
-                frame = frame.drop(lines)
-        if source == FeatureSource.INTERACTION and self.time_field in frame:
-            if file.types[self.time_field] != FeatureType.FLOAT:
-                raise UserError(f"{filepath}: the time column '{self.time_field}' should have the type float.")
-            if len(lines := frame.index[~np.isfinite(frame[self.time_field])]):
-                raise UserError(
-                    f"{filepath}, line {lines[0]}: '{self.time_field}' is missing, so the row has no place in time."
-                )
+            frame = _without(frame, frame[field].isna(), field, filepath) if field in frame else frame
         return frame
+
+    def _read_events(self, file: AtomicFile, columns: list[str]) -> pd.DataFrame:
+        """Times that cannot be read are left out, if the run can do without them."""
+        config, time = self.config, self.time_field
+        if time not in columns:
+            return file.read(columns)
+        try:
+            frame = file.read(columns, time)
+            frame[time] = frame[time].where(np.isfinite(frame[time]))
+            if len(frame) and frame[time].isna().all():
+                raise UserError(f"{file.path}: the time column '{time}' is empty. Name another with TIME_FIELD.")
+        except UserError as error:
+            if needs_times(config):
+                raise
+            frame = file.read([each for each in columns if each != time])
+            log.warning("%s The run goes on without times.", error)
+            return frame
+        placed_by_time = config["eval_args"]["order"] == "TO" and not self.benchmark_filename_list
+        return _without(frame, frame[time].isna(), time, file.path) if placed_by_time else frame
 
     def _split_sequences(self, column: pd.Series, dtype: Any, filepath: str) -> pd.Series:
         limit, separator = (self.config["seq_len"] or {}).get(column.name), self.config["seq_separator"]
-        try:
-            rows = [np.array([*filter(None, text.split(separator))][:limit], dtype=dtype) for text in column.fillna("")]
-        except ValueError as error:
-            raise UserError(f"{filepath}: column '{column.name}' should hold numbers: {error}.") from None
+        rows = []
+        for line, text in column.fillna("").items():
+            try:
+                rows.append(np.array([*filter(None, text.split(separator))][:limit], dtype=dtype))
+            except ValueError:
+                raise UserError(
+                    f"{filepath}, line {line}: {quoted(text)} in {quoted(column.name)} should be numbers with "
+                    f"{quoted(separator)} between them. Mend it, or set seq_separator."
+                ) from None
         return pd.Series(rows, index=column.index, dtype=object)
 
     def _init_alias(self) -> None:
         history = self.iid_field + self.config["LIST_SUFFIX"]
         if history in self.field2type:
             self.config["alias_of_item_id"] = [*(self.config["alias_of_item_id"] or []), history]
-        for setting in ("alias_of_user_id", "alias_of_item_id", "selected_features", *_NAMING_COLUMNS):
-            for field in self.config[setting] or ():
-                if field not in self.field2type:
-                    suggestion = did_you_mean(field, self.field2type)
-                    raise UserError(f"{setting} names the column '{field}', which is not loaded.{suggestion}")
+        aliases = {field: key for key in ("alias_of_user_id", "alias_of_item_id") for field in self.config[key] or ()}
+        for field, setting in (aliases | named_columns(self.config)).items():
+            if field not in self.field2type:
+                cure = did_you_mean(field, self.field2type) or " Name a column of the files, and add it to load_col."
+                raise UserError(f"{setting} names the column {quoted(field)}, which is not loaded.{cure}")
+            if field in aliases and "token" not in self.field2type[field].value:
+                raise UserError(f"{setting} names the column {quoted(field)}. Give that the type token or token_seq.")
         super()._init_alias()
 
     def _data_processing(self) -> None:
         if self.inter_feat.empty:
-            raise UserError(f"The dataset '{self.dataset_name}' has no interactions.")
+            raise UserError(f"The dataset '{self.dataset_name}' has no interactions. Put rows under its header.")
         self.feat_name_list = self._build_feat_name_list()
         with_events = self._tokens_in_events(self.alias["item_id"]) if self.config["new_items"] else set()
         if self.benchmark_filename_list is None:
@@ -177,7 +167,9 @@ class LoadedDataset(SequentialDataset):
 
     def _data_filtering(self) -> None:
         read = len(self.inter_feat)
-        if keep := self.config["rm_dup_inter"]:
+        if (keep := self.config["rm_dup_inter"]) is not None:
+            if keep is False:
+                log.warning("As in RecBole, rm_dup_inter=False drops every row of a repeated pair. None keeps them.")
             inter = self.inter_feat
             by_time = inter.sort_values(self.time_field, kind="stable") if self.time_field in inter else inter
             self.inter_feat = inter.drop(by_time.index[by_time.duplicated([self.uid_field, self.iid_field], keep=keep)])
@@ -185,7 +177,7 @@ class LoadedDataset(SequentialDataset):
         self._filter_inter_by_user_or_item()
         self._filter_by_inter_num()
         if self.inter_feat.empty:
-            filters = ", ".join(f"{key}={self.config[key]}" for key in _FILTERS if self.config[key])
+            filters = ", ".join(f"{key}={quoted(self.config[key])}" for key in FILTERS if self.config[key])
             raise UserError(
                 f"Filtering leaves the dataset empty: none of its {read:,} interactions passes. Loosen {filters}."
             )
@@ -193,9 +185,12 @@ class LoadedDataset(SequentialDataset):
 
     def _filter_by_field_value(self) -> None:
         for field, allowed in (self.config["val_interval"] or {}).items():
+            if self.field2type[field] == FeatureType.FLOAT:  # without its quotes, [3,5] is a list
+                with suppress(ValueError):
+                    allowed = interval(allowed)
             if self.field2type[field] != (FeatureType.FLOAT if isinstance(allowed, str) else FeatureType.TOKEN):
                 raise UserError(
-                    f"val_interval {field}: {allowed} does not fit a {self.field2type[field].value} column. "
+                    f"val_interval {field}: {quoted(allowed)} does not fit a {self.field2type[field].value} column. "
                     'A float column takes an interval in quotes, such as "[3,inf)", and a token column a list.'
                 )
             for name in self.feat_name_list:
@@ -204,7 +199,7 @@ class LoadedDataset(SequentialDataset):
                 if isinstance(allowed, str):
                     kept = self._within_intervals(feat[field].to_numpy(), self._parse_intervals_str(allowed))
                 else:
-                    kept = feat[field].isin([str(token) for token in allowed]).to_numpy()
+                    kept = feat[field].isin(allowed).to_numpy()
                 setattr(self, name, feat[kept].copy())
                 if id_field := {"user_feat": self.uid_field, "item_feat": self.iid_field}.get(name):
                     self.inter_feat = self.inter_feat[self.inter_feat[id_field].isin(feat[id_field][kept])].copy()
@@ -292,7 +287,7 @@ class LoadedDataset(SequentialDataset):
             feat = getattr(self, f"{source}_feat", None)
             for field in fields:
                 if field in (self.uid_field, self.iid_field):
-                    raise UserError(f"unused_col names '{field}', which every model needs.")
+                    raise UserError(f"unused_col names '{field}', which every model needs. Take it out of there.")
                 if feat is not None and field in feat:
                     self._del_col(feat, field)
 
@@ -305,6 +300,13 @@ class LoadedDataset(SequentialDataset):
             field: torch.from_numpy(data[field].to_numpy(dtypes[self.field2type[field]], copy=True)) for field in plain
         }
         return Interaction(whole | rest.interaction)
+
+
+def _without(frame: pd.DataFrame, missing: pd.Series, field: str, path: str | Path) -> pd.DataFrame:
+    if not len(lines := frame.index[missing]):
+        return frame
+    log.warning("%s, line %d: rows without %s are left out (%d in all).", path, lines[0], field, len(lines))
+    return frame.drop(lines)
 
 
 def _tokens(column: pd.Series, kind: FeatureType) -> pd.Categorical:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_ext.data.events import TEST, TRAIN, VALID
-from recbole_ext.errors import UserError
+from recbole_ext.errors import UserError, quoted
 
 RatioCuts = Callable[[int, list[float]], list[int]]  # RecBole's rounding of a ratio split
 
@@ -77,10 +77,12 @@ def _cut_off_times(times: np.ndarray, given: list[Any]) -> list[float]:
             for cut in given
         ]
     except (ValueError, TypeError):
-        raise UserError(f"The cut-offs TS: {given} should be timestamps, or dates written as 2014-01-31.") from None
+        raise UserError(
+            f"The cut-offs TS: {quoted(given)} should be timestamps, or dates written as 2014-01-31."
+        ) from None
     if not times.min() < cut_offs[0] <= cut_offs[1] <= times.max():
         raise UserError(
-            f"The cut-offs TS: {given} should be in order, and within the data's times, "
+            f"The cut-offs TS: {quoted(given)} should be in order, and within the data's times, "
             f"which run from {times.min():.0f} to {times.max():.0f}."
         )
     return cut_offs

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from recbole.data.interaction import Interaction
 from recbole.model.general_recommender import admmslim, dgcf, pop, random
-from recbole.model.sequential_recommender import dien, shan
+from recbole.model.sequential_recommender import bert4rec, dien, shan
 from torch import Tensor
 
 from recbole_ext.data.dataset import EventDataset
@@ -58,6 +58,15 @@ class DGCF(dgcf.DGCF):
         self.cor_batch_size: int = min(self.cor_batch_size, self.n_users, self.n_items)
 
 
+class BERT4Rec(bert4rec.BERT4Rec):
+    """RecBole's divides by the number of masked items, and a small batch may have none."""
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        if (interaction[self.MASK_INDEX] > 0).any():
+            return super().calculate_loss(interaction)
+        return 0 * torch.stack([weight.sum() for weight in self.parameters()]).sum()
+
+
 class _QuietExtractor(dien.InterestExtractorNetwork):
     def auxiliary_loss(self, *arguments: Tensor) -> Tensor | None:
         return super().auxiliary_loss(*arguments) if torch.is_grad_enabled() else None
@@ -84,7 +93,7 @@ class SHAN(shan.SHAN):
 
 def repaired(model_class: type) -> type:
     """The class, with the repair of any RecBole model that it is built on just above that model."""
-    for repair in (Pop, Random, ADMMSLIM, DGCF, DIEN, SHAN):
+    for repair in (Pop, Random, ADMMSLIM, DGCF, BERT4Rec, DIEN, SHAN):
         if model_class is repair.__base__:
             return repair
         if issubclass(model_class, repair.__mro__[1]) and not issubclass(model_class, repair):

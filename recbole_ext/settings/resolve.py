@@ -115,7 +115,8 @@ def resolve_saved(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Setti
         saved = {key: value for key, value in saved.items() if key != "valid_metric"}
     if IF_PACKED in (saved := dict(saved)):
         silent = saved.pop(IF_PACKED)
-        saved = (silent if find_model(named).packed else {}) | saved
+        known = model.defaults() if (model := find_model(named)).packed else {}
+        saved = {key: silent[key] for key in silent if key in known} | saved
     changed = with_budget_in_force({**saved, **changes, "model": named}, changes)
     settings = resolve_layers([(None, saved), (None, changed)], saved=True)
     refuse_unused(settings.model.name, {key: changes[key] for key in settings.unused if key in changes})

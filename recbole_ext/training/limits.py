@@ -3,40 +3,24 @@
 from __future__ import annotations
 
 import logging
-from pathlib import Path
 from typing import Any
 
-import psutil
-import torch
 from recbole.model.abstract_recommender import AbstractRecommender
 
 from recbole_ext.data.batches import BATCH_SIZE
 from recbole_ext.data.dataset import EventDataset
 from recbole_ext.data.events import TEST
+from recbole_ext.data.memory import require_memory
 from recbole_ext.errors import UserError
 
 log = logging.getLogger(__name__)
 SLOW_PREDICTED_PAIRS, MAX_PREDICTED_PAIRS = 10**6, 10**9  # for a model that scores one item at a time
-CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-def memory_bytes(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    limit = CGROUP_LIMIT.read_text().strip() if CGROUP_LIMIT.exists() else ""
-    return min(psutil.virtual_memory().total, int(limit) if limit.isdigit() else 2**62)
 
 
 def check_size(config: Any, dataset: EventDataset) -> None:
     """The estimates are lower bounds, so whatever is refused would have failed."""
     name, n_items, n_cases = config["model"], dataset.item_num, dataset.events.count_cases(TEST)
-    available = memory_bytes(config["device"])
-    for what, needed in _needs(config, dataset, n_cases).items():
-        if needed > available:
-            raise UserError(
-                f"{what} needs at least {needed / 2**30:,.0f} GB; "
-                f"the limit is this machine's {available / 2**30:.0f} GB of memory."
-            )
+    _check_memory(config, dataset, n_cases)
     one_at_a_time = (
         config.model_class.full_sort_predict is AbstractRecommender.full_sort_predict and not config.settings.model.ours
     )
@@ -51,8 +35,8 @@ def check_size(config: Any, dataset: EventDataset) -> None:
         raise UserError(f"reranker_CAN_NUM={config['reranker_CAN_NUM']} should be at most the {n_items - 1:,} items.")
 
 
-def _needs(config: Any, dataset: EventDataset, n_cases: int) -> dict[str, int]:
-    """The bytes that each large part of a run takes."""
+def _check_memory(config: Any, dataset: EventDataset, n_cases: int) -> None:
+    """Weights and batches are on the run's device. NumPy holds the rest, in the host's memory."""
     name, n_items, window = config["model"], dataset.item_num, config["MAX_ITEM_LIST_LENGTH"]
     size, layers, heads, inner = (
         next((config[key] for key in keys if isinstance(config[key], int)), 0)
@@ -67,9 +51,20 @@ def _needs(config: Any, dataset: EventDataset, n_cases: int) -> dict[str, int]:
     weights = n_items * size + bool(heads) * layers * size * (4 * size + 2 * inner)
     batch = f"A batch of train_batch_size={batch_size:,} with MAX_ITEM_LIST_LENGTH={window:,}"
     k = max(config["topk"])
-    return {
-        f"{name}'s dense matrix over {n_items - 1:,} items": matrix,
-        f"A model of size {size:,} over {n_items - 1:,} items": 16 * weights,  # with gradients and two moments
-        batch: 4 * slots * (4 * size + layers * heads * 2 * width),
-        f"A list of topk={k:,} for each of {n_cases:,} test cases": 100 * n_cases * min(n_items, k),
-    }
+    model = f"A model of size {size:,} over {n_items - 1:,} items"
+    require_memory(f"{name}'s dense matrix over {n_items - 1:,} items", matrix, "Raise item_inter_num_interval")
+    require_memory(model, 16 * weights, "Make it smaller", config["device"])  # with gradients and two moments
+    require_memory(batch, 4 * slots * (4 * size + layers * heads * 2 * width), "Lower either", config["device"])
+    lists = f"A list of topk={k:,} for each of {n_cases:,} test cases"
+    require_memory(lists, 100 * n_cases * min(n_items, k), "Lower topk")
+    for mode in set(config["eval_args"]["mode"].values()) - {"full"}:
+        require_memory(f"mode={mode} for {n_cases:,} cases", 40 * n_cases * int(mode[3:]), "Draw fewer")
+    sampling = config["train_neg_sample_args"]
+    if sampling["distribution"] != "none":  # RecBole's loader counts the negatives in a batch's size, but not these
+        drawn = sampling["sample_num"] * (sampling["candidate_num"] if sampling["dynamic"] else 1)
+        rows = min(
+            len(dataset.events),
+            batch_size if config.settings.model.packed else -(-batch_size // sampling["sample_num"]),
+        )
+        what = f"A batch with {drawn:,} negatives for each target"
+        require_memory(what, 4 * rows * drawn * max(size, 2), "Lower sample_num or candidate_num", config["device"])

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from recbole.utils import WandbLogger
 from torch import Tensor
 
 from recbole_ext.data.events import Events
@@ -77,7 +76,6 @@ class Training:
         np.empty(
             2**25 - 2**16, np.uint8
         )  # once glibc has freed a block, it keeps smaller ones at hand, as batches need
-        self.wandb = WandbLogger(self.config)
         if checkpoint and checkpoint.exists():
             self._resume(checkpoint)
 
@@ -87,10 +85,14 @@ class Training:
 
     @cached_property
     def bfloat16(self) -> bool:
-        if self.settings.precision != "auto":
-            return self.settings.precision == "bfloat16"
-        if self.device.type == "cuda":
-            return torch.cuda.is_bf16_supported(including_emulation=False)
+        precision = self.settings.precision
+        if self.device.type == "cuda" and precision != "float32":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+            if not native and precision == "bfloat16":
+                log.warning("This GPU only emulates bfloat16, which is slower than float32, so training is in float32.")
+            return native
+        if precision != "auto":
+            return precision == "bfloat16"
         return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
     @property
@@ -182,8 +184,8 @@ class Training:
                     share = schedule.share_of_rate(epoch, step, len(loader), state.hold, state.last)
                     self.updater.set_rate(share * self.config["learning_rate"])
                 total += self.train_step(batch, epoch)
-                if not total.is_cuda:  # on a GPU, looking would stall every step
-                    self._check_finite(total, epoch)
+                if not total.is_cuda or not step:  # on a GPU, looking would stall every step
+                    self._check_finite(total, epoch, untrained=(epoch, step) == (1, 0))
         total = self.adapter.whole_loss(total)
         self._check_finite(total, epoch)
         seconds = time.perf_counter() - began
@@ -219,7 +221,12 @@ class Training:
             optimizer = getattr(torch.optim, OPTIMIZERS[learner])(weights, **options)
         return Updater(optimizer, tables, self.settings.weight_average, config["clip_grad_norm"])
 
-    def _check_finite(self, total: Tensor, epoch: int) -> None:
+    def _check_finite(self, total: Tensor, epoch: int, untrained: bool = False) -> None:
+        if untrained and not math.isfinite(total):
+            raise UserError(
+                "The loss is NaN or infinite before any weight has changed, so the learning rate is not the cause. "
+                "Look for infinite numbers among the features, and for a setting of the model that divides by zero."
+            )
         if not math.isfinite(total):
             raise UserError(
                 f"The training loss became NaN or infinite in epoch {epoch}. Lower learning_rate (now "
@@ -242,8 +249,10 @@ class Training:
     def _report(self, entry: dict[str, Any]) -> None:
         valid = f", valid {self.config['valid_metric'].lower()} {entry['valid']:.4f}" if "valid" in entry else ""
         best = " *" * (self.progress.best_epoch == entry["epoch"] and not self.decays)
-        log.info("Epoch %d: loss %.4f, %.1f s%s%s", entry["epoch"], entry["loss"], entry["seconds"], valid, best)
-        self.wandb.log_metrics(entry | {"train_step": entry["epoch"]}, head="train")
+        loss = f"{entry['loss']:.{self.config['loss_decimal_place'] or 4}f}"
+        log.info("Epoch %d: loss %s, %.1f s%s%s", entry["epoch"], loss, entry["seconds"], valid, best)
+        for watch in self.config.watchers:
+            watch(self.checkpoint.stem.partition("-")[2] if self.checkpoint else "", entry)
 
     def _save(self) -> None:
         if self.checkpoint and rank() == 0:

@@ -45,6 +45,7 @@ class ExtTrainer(Trainer):
             config = self._run_config(show_progress)
             adapter = PackedAdapter(self.model, adopt(config, train_data.dataset, valid_data and valid_data.dataset))
             adapter.check()
+            config.watchers.append(self._record_epoch)
             on_epoch = callback_fn and (lambda epoch, score: callback_fn(epoch - 1, score))
             progress = stages.fit(Evaluator(adapter), None, on_epoch).training.progress
         self.train_loss_dict = {index: epoch["loss"] for index, epoch in enumerate(progress.curve)}
@@ -53,6 +54,15 @@ class ExtTrainer(Trainer):
         if saved:
             self._save_checkpoint(progress.best_epoch - 1, verbose)
         return self.best_valid_score, self.best_valid_result
+
+    def _record_epoch(self, stage: str, entry: dict[str, Any]) -> None:
+        """To the TensorBoard and the W&B run that RecBole has opened, under its names."""
+        index = entry["epoch"] - 1
+        self._add_train_loss_to_tensorboard(index, entry["loss"])
+        self.wandblogger.log_metrics({"epoch": index, "train_loss": entry["loss"], "train_step": index}, head="train")
+        if "valid" in entry:
+            self.tensorboard.add_scalar("Vaild_score", entry["valid"], index)
+            self.wandblogger.log_metrics({self.valid_metric: entry["valid"], "valid_step": index}, head="valid")
 
     def evaluate(
         self, eval_data: Any, load_best_model: bool = True, model_file: Any = None, show_progress: bool = False
@@ -83,7 +93,7 @@ class ExtTrainer(Trainer):
         script, known = self.config, COMMON.keys() | entry_of_class(type(self.model)).defaults().keys()
         taken = (script.external_config_dict.keys() & known) | PROTOCOL.keys() | {"dataset", "MAX_ITEM_LIST_LENGTH"}
         values = {"mask_seen": False} | {key: script[key] for key in taken - {"data_path", "benchmark_filename"}}
-        values |= {"model": type(self.model), "show_progress": show_progress, "log_wandb": script["log_wandb"]}
+        values |= {"model": type(self.model), "show_progress": show_progress}
         config = ExtConfig(resolve_layers([(None, values)], saved=True))
         config["device"] = self.device
         return config
