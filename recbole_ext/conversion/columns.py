@@ -6,8 +6,12 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.errors import UserError, did_you_mean, listing, quoted
+
+MAX_COLUMNS = 20_000
+"""More than a spreadsheet has."""
 
 
 @dataclass(frozen=True)
@@ -136,14 +140,28 @@ class Header:
     file: str
     names: Sequence[str]
 
+    def __post_init__(self) -> None:
+        if len(self.names) > MAX_COLUMNS:
+            raise UserError(
+                f"{self.file} has more than {MAX_COLUMNS:,} columns. Save one record a line, with only the columns "
+                "that are needed: the user, the item and the time."
+            )
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return list(map(name_key, self.names))
+
     def named(self, name: str) -> int | None:
         """The position of the column of this name, however it is spelt."""
         if self.names.count(name) == 1:
             return self.names.index(name)
-        matches = [index for index, own in enumerate(self.names) if name_key(own) == name_key(name)]
+        key = name_key(name)
+        matches = [index for index, own in enumerate(self._keys) if own == key]
         if len(matches) > 1:
-            places = " and ".join(str(index + 1) for index in matches)
-            raise UserError(f"{self.file}: columns {places} are both called '{self.names[matches[0]]}'. Rename one.")
+            places = " and ".join(str(index + 1) for index in matches[:2])
+            raise UserError(
+                f"{self.file}: columns {places} are both called {quoted(self.names[matches[0]])}. Rename one."
+            )
         return matches[0] if matches else None
 
     def without(self, taken: Collection[int]) -> Header:
@@ -176,7 +194,7 @@ class Header:
             return self.require(TIME, given)
         position = self.find(TIME, given)
         likely = [name for name in self.names if of_orders and name_key(name) == "day"]
-        likely += [name for name in self.names if _TIME_WORD.search(name)]
+        likely += [name for name in self.names if len(name) < 100 and _TIME_WORD.search(name)]
         if position is None and likely and not given:
             raise UserError(
                 f"{self.file}: is '{likely[0]}' the time of each event? {self.listing()} "
@@ -194,9 +212,9 @@ class Header:
     def lacks(self, name: str, option: str) -> UserError:
         """The error for an option that names no column."""
         return UserError(
-            f"{self.file} has no column '{name}' (--{option}).{did_you_mean(name, self.names)} {self.listing()}"
+            f"{self.file} has no column {quoted(name)} (--{option}).{did_you_mean(name, self.names)} {self.listing()}"
         )
 
     def listing(self) -> str:
         """The sentence that lists the columns."""
-        return f"Its columns are: {', '.join(name[:60] for name in self.names[:100])}."
+        return f"Its columns are: {listing(self.names, 60)}."

@@ -26,7 +26,7 @@ from recbole_ext.conversion.times import (
     read_times,
     runs_newest_first,
 )
-from recbole_ext.errors import UserError
+from recbole_ext.errors import UserError, quoted
 
 _NOUNS = {"user_id": "user", "item_id": "item", "basket": "order"}
 _UNLISTED = ("rival", "field")
@@ -170,8 +170,8 @@ def _require_one_row_each(rows: Rows) -> None:
     again = f"SELECT line, user_id FROM {rows.table} QUALIFY line > min(line) OVER (PARTITION BY user_id) ORDER BY line"
     if second := rows.first(f"{again} LIMIT 1"):
         raise UserError(
-            f"{rows.account.file}, {rows.unit} {second[0]}: the user '{second[1]}' has a history already. Give each "
-            f"user one row, or each row a date or an order. To join a user's rows in the file's order, say "
+            f"{rows.account.file}, {rows.unit} {second[0]}: the user {quoted(second[1])} has a history already. Give "
+            f"each user one row, or each row a date or an order. To join a user's rows in the file's order, say "
             f"--item_column='{rows.account.columns['item']}'."
         )
 

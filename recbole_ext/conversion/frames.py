@@ -33,7 +33,7 @@ class Frame(Table):
     def _load(self, columns: dict[str, int]) -> None:
         texts = pd.DataFrame({key: _texts(self.frame.iloc[:, at]) for key, at in columns.items()}, dtype=object)
         self.rows.db.register("frame", texts.assign(line=np.arange(1, len(texts) + 1)))
-        self.rows.rewrite(f"SELECT line, {', '.join(f'tidy({key}::VARCHAR) AS {key}' for key in columns)} FROM frame")
+        self.rows.rewrite(f"SELECT line, {self._cells({key: f'{key}::VARCHAR' for key in columns})} FROM frame")
         self.rows.db.unregister("frame")
         self._count()
 

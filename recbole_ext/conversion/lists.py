@@ -15,14 +15,14 @@ from recbole_ext.conversion.account import counted
 from recbole_ext.conversion.columns import LISTED_ITEM, ColumnKind, name_key
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.conversion.text import guess_separator, split_cells
-from recbole_ext.errors import UserError
+from recbole_ext.errors import UserError, quoted
 
 
 def as_list(cell: str) -> list[Any] | None:
     """The list in a cell such as `["a", "b"]` or `['a', 'b']`."""
     if cell.startswith("["):
         for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return list(parse(cell))
     return None
 
@@ -115,7 +115,7 @@ def _cells_of(entry: Any, roles: Mapping[str, ColumnKind], rows: Rows, line: int
             cells[key] = value if value is None or isinstance(value, str) else json.dumps(value, default=str)
     if "item_id" not in cells:
         raise UserError(
-            f"{rows.account.file}, {rows.unit} {line}: the list holds {str(entry)[:100]}, which names no item. "
+            f"{rows.account.file}, {rows.unit} {line}: the list holds {quoted(entry)}, which names no item. "
             'Write each entry as an id, or as an object such as {"item_id": "a"}.'
         )
     return cells

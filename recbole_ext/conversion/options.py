@@ -106,4 +106,6 @@ def parse_options(given: dict[str, Any]) -> ConvertOptions:
         return ConvertOptions(**given)
     except ValidationError as error:
         (key, *_), reason, unknown = problem_in(error, ConvertOptions.model_fields)
-        raise UserError(f"Unknown option: {reason}" if unknown else f"--{key}={given[str(key)]}: {reason}") from None
+        raise UserError(
+            f"Unknown option: {reason}" if unknown else f"--{key}={str(given[str(key)])[:80]}: {reason}"
+        ) from None

@@ -9,6 +9,7 @@ from recbole_ext.conversion.account import counted
 from recbole_ext.conversion.orders import Baskets, has_orders
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.conversion.text import guess_separator
+from recbole_ext.errors import quoted
 
 _MIN_OUTSIZED = 10
 _DOUBTS = {
@@ -28,13 +29,15 @@ def review_ids(rows: Rows, noun: str) -> tuple[int, list[str]]:
         share, times_usual = count / total, count * (distinct - 1) / max(total - count, 1)
         if count >= _MIN_OUTSIZED and ((share >= 0.05 and times_usual >= 5) or (share >= 0.01 and times_usual >= 100)):
             notes.append(
-                f"The {noun} {name!r} holds {share:.0%} of the rows. {_DOUBTS[noun]}, "
-                f"leave it out with --where={rows.account.columns[noun] + '!=' + name!r}."
+                f"The {noun} {quoted(name)} holds {share:.0%} of the rows. {_DOUBTS[noun]}, "
+                f"leave it out with --where={quoted(rows.account.columns[noun] + '!=' + name)}."
             )
     if (name := largest[0][1]).startswith('{"'):
         notes.append(f"The {noun} {name[:60]!r} is a whole JSON object, read as an id. Export the id as its own key.")
     if rounded:
-        notes.append(f"The {noun} id {rounded!r} looks rounded by a spreadsheet, which merges ids. Export ids as text.")
+        notes.append(
+            f"The {noun} id {quoted(rounded)} looks rounded by a spreadsheet, which merges ids. Export ids as text."
+        )
     return distinct, notes
 
 

@@ -36,7 +36,9 @@ def checked_source(source: object) -> Path | pd.DataFrame:
         raise UserError(f"A {kind} cannot be read as a table. Give the path of a file, or a pandas DataFrame.")
     path = Path(source).expanduser()
     if path.is_dir() or not path.exists():
-        raise UserError(f"{path} is a folder; name the file in it." if path.is_dir() else f"No such file: {path}")
+        raise UserError(
+            f"{path} is a folder; name the file in it." if path.is_dir() else f"No such file: {path}. Check its path."
+        )
     return path
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import duckdb
 
 from recbole_ext.conversion.account import FileAccount, counted
-from recbole_ext.conversion.columns import Header
+from recbole_ext.conversion.columns import MAX_COLUMNS, Header
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.conversion.text import (
     BLANKS,
@@ -31,6 +31,7 @@ from recbole_ext.conversion.text import (
 from recbole_ext.errors import UserError
 
 SEPARATORS = (",", ";", "\t", "|")
+_IDS = {"user_id", "item_id"}
 _MAX_MALFORMED = 100_000
 _TOTALS = re.compile(r"[\W_]*((grand )?totals?|sum|summe|gesamt)[\s:\"]*[,;\t|]", re.IGNORECASE)
 _CSV_SETTINGS = (
@@ -72,6 +73,8 @@ class Table(ABC):
     def load(self, columns: dict[str, int]) -> Rows:
         """Fill the table with `line` and, under each key of `columns`, the trimmed text at that position."""
         self._load(columns)
+        for key in sorted(columns.keys() & _IDS):
+            self.rows.review_spelling(key.removesuffix("_id"))
         self.copy.unlink(missing_ok=True)
         return self.rows
 
@@ -82,16 +85,22 @@ class Table(ABC):
     @abstractmethod
     def _load(self, columns: dict[str, int]) -> None: ...
 
+    @staticmethod
+    def _cells(texts: dict[str, str]) -> str:
+        """The SQL that selects each key from the SQL of its text."""
+        written = [f"untidy({text}) AS {key}_written" for key, text in texts.items() if key in _IDS]
+        return ", ".join([*(f"tidy({text}) AS {key}" for key, text in texts.items()), *written])
+
     def _count(self) -> None:
         (self.rows.account.rows,) = self.rows.first(f"SELECT count(*) FROM {self.rows.table}")
         if not self.rows.account.rows:
-            raise UserError(f"{self.path} has column names but no rows.")
+            raise UserError(f"{self.path} has column names but no rows. Export it again, with its rows.")
 
     def _lines(self) -> tuple[list[Line], Iterator[Line]]:
         lines = read_lines(self.path, self.layout.encoding, self.layout.encoding_option)
         head = list(islice(lines, HEAD))
         if not head:
-            raise UserError(f"{self.path} is empty.")
+            raise UserError(f"{self.path} is empty. Export it again.")
         return head, lines
 
 
@@ -117,10 +126,8 @@ class Delimited(Table):
     def _load(self, columns: dict[str, int]) -> None:
         rows = self.rows
         # Inside a quoted value, a line break is followed by the next line's number and a separator.
-        cells = ", ".join(
-            f"tidy(CASE WHEN contains(c{at}, chr(10)) THEN regexp_replace(c{at}, $4, ' ', 'g') ELSE c{at} END) AS {key}"
-            for key, at in columns.items()
-        )
+        joined = "CASE WHEN contains(c{0}, chr(10)) THEN regexp_replace(c{0}, $4, chr(8232), 'g') ELSE c{0} END"
+        cells = self._cells({key: joined.format(at) for key, at in columns.items()})
         rows.rewrite(
             f"""SELECT line, {cells}, NULL::VARCHAR AS malformed
                 FROM read_csv($1, delim = $2, quote = $3, escape = $3, columns = $5, {_CSV_SETTINGS},
@@ -188,9 +195,9 @@ class JsonLines(Table):
             lines = ((number, _literal_as_json(line)) for number, line in lines)
         write_numbered(lines, self.copy, "\x1f")
         (keys,) = self.rows.first(
-            f"""SELECT list(DISTINCT key ORDER BY key) FROM (
-                    SELECT unnest(CASE WHEN {self._IS_OBJECT} THEN json_keys(record) END) AS key
-                    FROM (FROM {self._RECORDS} LIMIT 100000))""",
+            f"""SELECT list(key ORDER BY key) FROM (
+                    SELECT DISTINCT unnest(CASE WHEN {self._IS_OBJECT} THEN json_keys(record) END) AS key
+                    FROM (FROM {self._RECORDS} LIMIT 100000) LIMIT {MAX_COLUMNS + 1})""",
             self.pattern,
         )
         if not keys or head[0][1].lstrip().startswith("["):
@@ -202,7 +209,7 @@ class JsonLines(Table):
 
     def _load(self, columns: dict[str, int]) -> None:
         pointers = ["/" + self.header.names[at].replace("~", "~0").replace("/", "~1") for at in columns.values()]
-        cells = ", ".join(f"tidy(cells[{place}]) AS {key}" for place, key in enumerate(columns, 1))
+        cells = self._cells({key: f"cells[{place}]" for place, key in enumerate(columns, 1)})
         self.rows.rewrite(
             f"""SELECT line, {cells}, CASE WHEN cells IS NULL THEN record[:100] END AS malformed
                 FROM (SELECT *, CASE WHEN {self._IS_OBJECT} THEN json_extract_string(record, $2) END AS cells
@@ -227,9 +234,7 @@ class Parquet(Table):
         return [name for name, *_ in described]
 
     def _load(self, columns: dict[str, int]) -> None:
-        cells = ", ".join(
-            f"tidy({'to_json' * self.is_list[at]}(#{at + 1})::VARCHAR) AS {key}" for key, at in columns.items()
-        )
+        cells = self._cells({key: f"{'to_json' * self.is_list[at]}(#{at + 1})::VARCHAR" for key, at in columns.items()})
         self._run(
             f"""CREATE TABLE {self.rows.table} AS SELECT row_number() OVER () AS line, {cells}
                 FROM read_parquet(?, hive_partitioning = false)"""
@@ -239,14 +244,17 @@ class Parquet(Table):
     def _run(self, query: str) -> list[tuple]:
         try:
             return self.rows.db.execute(query, [self.pattern]).fetchall()
+        except duckdb.OutOfMemoryException:
+            raise
         except duckdb.Error as error:
-            cause = str(error).splitlines()[0].replace(str(self.copy), self.path.name)
-            raise UserError(f"{self.path} cannot be read as Parquet ({cause}). Export it again.") from None
+            raise UserError(
+                f"{self.path} cannot be read as Parquet: it is damaged, encrypted or of another kind. Export it again."
+            ) from error
 
 
 def _literal_as_json(line: str) -> str:
     """A line that is no literal stays as it is, to be reported with its number."""
     try:
         return json.dumps(ast.literal_eval(line))
-    except (ValueError, SyntaxError, TypeError, RecursionError):
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return line

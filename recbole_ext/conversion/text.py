@@ -7,19 +7,20 @@ import csv
 import gzip
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import TextIOWrapper
 from operator import contains
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
-from recbole_ext.conversion.columns import name_key
+from recbole_ext.conversion.columns import MAX_COLUMNS, name_key
 from recbole_ext.errors import UserError
 
 MAX_LINE = 4_000_000
 """The longest line, in characters."""
 HEAD = 100
 """The header is among this many lines at the top."""
+_JUDGED = 20_000  # the characters of a line by which it is judged to be the header
 BLANKS = " \t\n\xa0\ufeff"
 """What counts as space around a value. The last, of no width, is found where two exports were joined."""
 
@@ -40,8 +41,8 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
             yield cast(IO[bytes], stream)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(f"{path} is damaged, cut short or not gzip ({error}). Export or download it again.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise UserError(f"{path} is damaged, cut short or not gzip. Export or download it again.") from None
 
 
 def read_lines(path: Path, encoding: str, encoding_option: str) -> Iterator[Line]:
@@ -87,19 +88,21 @@ def find_header(head: Sequence[Line], separators: Sequence[str], known: set[str]
     """The first line with the most known names or, with fewer than two, the most fields, and its separator."""
 
     def merit(line: Line, separator: str) -> tuple[int, ...]:
-        names = split_cells(line[1][:100_000], separator, quoted)
-        recognised = len(known & {name_key(name) for name in names if known and len(name) < 100})
+        names = split_cells(line[1][:_JUDGED], separator, quoted)
+        recognised = len(known & {name_key(name) for name in set(names) if known and 0 < len(name) < 100})
         return *((recognised, 0) if recognised > 1 else (0, len(names))), -line[0], -sum(map(len, names))
 
     separator = guess_separator(head, separators, merit)
     number, text = max(head, key=lambda line: merit(line, separator))
-    return HeaderLine(number, separator, split_cells(text[:100_000], separator, quoted))
+    return HeaderLine(number, separator, split_cells(text, separator, quoted)[: MAX_COLUMNS + 1])
 
 
 def split_cells(line: str, separator: str, quoted: bool) -> list[str]:
     marked = line.replace(separator, "\x1f")  # the csv module takes no separator longer than one character
-    quoted = quoted and '"' in line
-    cells = next(csv.reader([marked], delimiter="\x1f", skipinitialspace=True)) if quoted else marked.split("\x1f")
+    cells = marked.split("\x1f")
+    if quoted and '"' in line:
+        with suppress(csv.Error):  # a quotation too long for a name or an id is ordinary text
+            cells = next(csv.reader([marked], delimiter="\x1f", skipinitialspace=True))
     names = [cell.replace("\x1f", separator).strip(BLANKS) for cell in cells]
     while names and not names[-1]:
         names.pop()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from contextlib import suppress
 
 import duckdb
@@ -10,7 +11,7 @@ import duckdb
 from recbole_ext.conversion.account import counted
 from recbole_ext.conversion.dates import ORDERS, readings
 from recbole_ext.conversion.rows import Rows
-from recbole_ext.errors import UserError
+from recbole_ext.errors import UserError, quoted
 
 _MAX_DAYS = 50_000
 _UNITS = {
@@ -38,6 +39,10 @@ _MOMENT = r"""CASE
     WHEN length(clock) <= 5 THEN epoch(TRY_CAST(iso || ' ' || clock || ':00' AS TIMESTAMP))
     ELSE epoch(TRY_CAST(iso || ' ' || replace(replace(replace(clock, ',', '.'), ' +', '+'), ' -', '-') AS TIMESTAMPTZ))
     END"""
+_BELOW_A_MICROSECOND = r"\d{17}|[.,]\d{7}|\d{13}[.,]\d{4}"
+# What orders times whose seconds are equal: the exact number, or the fraction of a clock's second.
+_FINE = r"""coalesce(TRY_CAST(replace(time, ',', '.') AS DECIMAL(38, 12)),
+                     TRY_CAST('0.0' || regexp_extract(time, ':\d\d[.,](\d+)', 1) AS DECIMAL(38, 12)))"""
 
 
 def read_times(rows: Rows, time_format: str | None) -> None:
@@ -50,7 +55,7 @@ def read_times(rows: Rows, time_format: str | None) -> None:
         rows.rewrite(f"SELECT * EXCLUDE (number), {_UNITS[time_format][1]} AS seconds FROM {_numbered(rows)}")
     else:
         raise UserError(
-            f"--time_format={time_format}: give one of {', '.join([*ORDERS, *_UNITS])}, or a pattern such as "
+            f"--time_format={time_format[:60]}: give one of {', '.join([*ORDERS, *_UNITS])}, or a pattern such as "
             "'%d/%m/%Y %H:%M'."
         )
     rows.reject(
@@ -58,6 +63,21 @@ def read_times(rows: Rows, time_format: str | None) -> None:
         "seconds IS NULL AND time IS NOT NULL",
         "time",
         "Give its pattern, such as --time_format='%d/%m/%Y %H:%M', name another --time_column",
+    )
+    _part_close_times(rows)
+
+
+def _part_close_times(rows: Rows) -> None:
+    """Seconds since 1970 hold no nanoseconds, so a user's times that they would merge are moved apart, in order."""
+    if not rows.first(f"SELECT 1 FROM {rows.table} WHERE regexp_matches(time, '{_BELOW_A_MICROSECOND}') LIMIT 1"):
+        return
+    (largest,) = rows.first(f"SELECT max(abs(seconds)) FROM {rows.table}")
+    rows.rewrite(
+        f"""SELECT * EXCLUDE (lead) REPLACE (CASE WHEN seconds IS NOT NULL THEN greatest(
+                seconds, lead + max(seconds - lead) OVER (PARTITION BY user_id ORDER BY lead)) END AS seconds)
+            FROM (SELECT *, ? * dense_rank() OVER (PARTITION BY user_id ORDER BY seconds, {_FINE}) AS lead
+                  FROM {rows.table})""",
+        4 * math.ulp(largest or 1.0),  # about a microsecond, which survives being written and read
     )
 
 
@@ -124,8 +144,11 @@ def _numbered(rows: Rows) -> str:
 def _read_pattern(rows: Rows, pattern: str) -> None:
     try:
         rows.rewrite(f"SELECT *, epoch(try_strptime(time, ?)) AS seconds FROM {rows.table}", pattern)
-    except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
-        raise UserError(f"--time_format={pattern}: {str(error).splitlines()[0]}") from None
+    except (duckdb.InvalidInputException, duckdb.NotImplementedException):
+        raise UserError(
+            f"--time_format={pattern[:60]} has a code that is unknown, or that cannot be read. "
+            "The usual ones are %Y, %y, %m, %b, %d, %H, %I, %p, %M, %S, %f and %z."
+        ) from None
 
 
 def _read_any(rows: Rows, order: str | None) -> None:
@@ -168,7 +191,7 @@ def _read_dates(rows: Rows, order: str | None) -> dict[str, str]:
             else "has day and month in another order than later dates"
         )
         raise UserError(
-            f"{rows.account.file}, {rows.unit} {first_lines[day]}: the date {day!r} {doubt}. "
+            f"{rows.account.file}, {rows.unit} {first_lines[day]}: the date {quoted(day)} {doubt}. "
             f"Say --time_format={name} or --time_format={rival}."
         )
     return dates
@@ -185,7 +208,7 @@ def _number_as_seconds(rows: Rows) -> str:
     )
     if low > 30_000 and high < 60_000:  # 1982 to 2064 in a spreadsheet
         raise UserError(
-            f"{rows.account.file}, {rows.unit} {line}: the time {text!r} may be a spreadsheet's date or a plain "
+            f"{rows.account.file}, {rows.unit} {line}: the time {quoted(text)} may be a spreadsheet's date or a plain "
             "number. Say --time_format=serial for dates, or --time_format=s to keep the numbers."
         )
     unit, seconds = _UNITS[("s", "ms", "us", "ns")[sum(middle >= bound for bound in (1e11, 1e14, 1e17))]]
