@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 WARM_UP = 40  # steps, or half an epoch if that is less
-MIN_HOLD, BLIND_HOLD = 4, 8  # epochs at the full rate: at least, and without validation
-LEVEL = 0.005  # the relative gain for each of the last third of the epochs below which validation has levelled off
+MIN_HOLD, BLIND_HOLD = 5, 8  # epochs at the full rate: at least, and without validation
+LEVEL = 0.0075  # the relative gain for each of the last third of the epochs below which validation has levelled off
 CLEARLY_WORSE = 0.05  # an epoch of the decay replaces the best so far, unless it is this much worse
 
 
