@@ -11,7 +11,12 @@ from recbole_ext.training.loop import Training
 
 _TRAIN_EPOCH = Training.train_epoch
 SMALL = {"hidden_size": 16, "inner_size": 32, "precision": "float32"}
-NO_DROPOUT = {"hidden_dropout_prob": 0, "attn_dropout_prob": 0, "embedding_dropout_prob": 0, "history_dropout_prob": 0}
+NO_DROPOUT = {"id_dropout_prob": 0} | {
+    "hidden_dropout_prob": 0,
+    "attn_dropout_prob": 0,
+    "embedding_dropout_prob": 0,
+    "history_dropout_prob": 0,
+}
 EVERY_TARGET = {"step_loss_stride": 1, "category_loss_stride": 1}
 
 

@@ -7,7 +7,6 @@ from support import NO_DROPOUT, SMALL, build, walks, write_dataset
 from torch.nn import functional as F
 
 from recbole_ext.data.events import TEST
-from recbole_ext.nn.disentangle import category_shares
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.interests import of_queries
 from recbole_ext.nn.packing import pack
@@ -94,7 +93,7 @@ def test_a_fresh_probe_reads_the_category_better_from_the_related_part(tmp_path)
     model, cases = evaluator.model.eval(), evaluator.dataset.events.cases(TEST)
     with torch.no_grad():
         parts = model.disentanglers[0](model.interests(model.pack(cases.histories))[0])
-    labels = model.head.categories[cases.targets, 0]
+    labels = evaluator.dataset.catalogue.item_categories[cases.targets, 0]
     related, unrelated = (
         cross_val_score(LogisticRegression(max_iter=500), part, labels, cv=3).mean() for part in parts
     )
@@ -109,13 +108,14 @@ def test_a_targets_category_changes_no_prediction(toy):
     torch.testing.assert_close(model.scores(model.encode(batch)), before, atol=0, rtol=0)
     model.head.shrink = 0  # the shrinking head reads every candidate's categories, a target's no more than another's
     before = model.scores(model.encode(batch))
-    model.head.categories[batch.targets] = model.head.categories[1].clone()
+    model.head.categories.members[model.head.categories.offsets[batch.targets]] = 0
     torch.testing.assert_close(model.scores(model.encode(batch)), before, atol=0, rtol=0)
 
 
 def test_shrinking_takes_out_the_categories_mean_vectors(toy):
-    head = build("DDSRec", toy, SMALL, category_shrink=0.5).model.head
-    shares, vectors = category_shares(head.categories, 9), head.vectors()
+    evaluator = build("DDSRec", toy, SMALL, category_shrink=0.5)
+    head = evaluator.model.head
+    shares, vectors = torch.tensor(evaluator.dataset.catalogue.category_weights.toarray()).float(), head.vectors()
     centres = shares.T @ vectors / shares.sum(0)[:, None]
     torch.testing.assert_close(head.served_vectors(), vectors - 0.5 * shares @ centres)
 

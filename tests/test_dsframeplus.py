@@ -45,7 +45,7 @@ def test_a_row_keeps_its_strongest_entries_and_no_tie_is_settled_by_id():
 def test_rescored_items_stay_above_the_rest_in_their_new_order(seed):
     torch.manual_seed(seed)
     scores, corrections = torch.randn(4, 12).sort(descending=True).values, 3 * torch.randn(4, 12)
-    bent = above_the_rest(scores, corrections)
+    bent = above_the_rest(scores, corrections, scores[:, -1:])
     assert (bent > scores[:, -1:]).all()
     assert torch.equal(bent.argsort(1), (scores + corrections).argsort(1))
 

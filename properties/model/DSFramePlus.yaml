@@ -6,10 +6,14 @@ control: FastSASRec
 recency_bias: True            # a learned bias by distance and a weighted mean of the inputs, in place of positions
 history_dropout_prob: 0.3     # share of earlier items that each position loses in training
 softmax_negatives: 3072       # shared uniform negatives
+item_vectors: auto            # titles, categories and vector_column where the data has them; none; or a file of vectors
 
 # Slow system
 rescore_candidates: 200       # the fast path's best items that it re-scores
-evidence: [transitions, similarity, categories, repeats]  # what it may read
+evidence: [transitions, similarity, categories, repeats, words, times]  # what it may read, where the data has it
+evidence_events: 512          # the latest events of a history that it reads; 4,096 with baskets
+neighbour_lift: 1.0           # how far the latest items' neighbours by transition and title rise when candidates are chosen
+hidden_item_share: 0.05       # share of items whose events are hidden while it is fitted, so that it learns to rank new ones
 transition_span: 20           # steps within which one item counts as following another
 transition_neighbours: 256    # most entries of the transition table for each item
 rescorer_size: 32             # hidden units of the re-scorer and the selector

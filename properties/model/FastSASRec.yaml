@@ -15,6 +15,11 @@ initializer_range: 0.02       # deviation of the first weights
 recency_bias: auto            # a learned bias by distance and a weighted mean of the inputs, in place of positions
 history_dropout_prob: 0.0     # share of earlier items that each position loses in training
 
+# What describes an item
+item_vectors: none            # auto adds a map of its title, categories and vector_column to its vector; or name a file of vectors
+content_size: 256             # dimensions to which those are reduced
+id_dropout_prob: 0.1          # share of items that training shows by that map alone, as a new item is shown
+
 # Head and loss
 head: cosine                  # cosine or dot
 head_temperature: 0.1         # divides a cosine; a dot product has none

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +16,16 @@ import numpy as np
 import scipy.sparse as sp
 from recbole.utils import FeatureType
 
+from recbole_ext.conversion.vectors import read_vectors
 from recbole_ext.data.atomic import AtomicFile
 from recbole_ext.data.inputs import Inputs
+from recbole_ext.data.words import occurrences, tf_idf, words_of
 from recbole_ext.errors import UserError
 from recbole_ext.nn.histories import count_within
 
+log = logging.getLogger(__name__)
+BLOCK = 1024  # items whose categories are padded at once
+_OF_ITEMS = ("category_column", "title_column", "vector_column")
 _USUAL = {
     "category_column": ("categories", "category", "genres", "genre", "class"),
     "title_column": ("title", "movie_title", "name", "item_name"),
@@ -32,11 +40,12 @@ class Catalogue:
     """Indexed by internal item id; entry 0 is padding."""
 
     titles: list[str]
-    item_categories: np.ndarray  # [N, M] each item's categories, numbered from 1 and filled up with 0
+    category_counts: np.ndarray  # [N] of each item
+    category_numbers: np.ndarray  # item after item, in the order of its cell, from 0
     category_names: list[str] = field(default_factory=list)
     category_column: str | None = None
     columns: list[str] = field(default_factory=list)  # of the item file
-    vectors: np.ndarray | None = None  # [N, D], if the model declares them; zeros for an item without one
+    vectors: np.ndarray | None = None  # [N, D], if the model reads them; zeros for an item without one
 
     @property
     def n_categories(self) -> int:
@@ -45,19 +54,56 @@ class Catalogue:
     @cached_property
     def category_weights(self) -> sp.csr_array:
         """[N, categories]: each item's weight of 1, split evenly over its categories."""
-        items, slots = np.nonzero(self.item_categories)
-        weights = 1 / np.bincount(items)[items]
-        shape = (len(self.item_categories), self.n_categories)
-        return sp.csr_array((weights, (items, self.item_categories[items, slots] - 1)), shape=shape)
+        items = np.repeat(np.arange(len(self.titles)), self.category_counts)
+        shape = (len(self.titles), self.n_categories)
+        return sp.csr_array((1 / self.category_counts[items], (items, self.category_numbers)), shape=shape)
+
+    @cached_property
+    def item_categories(self) -> np.ndarray:
+        """[N, most]: each item's categories, numbered from 1 and filled up with 0. It is for users' models."""
+        return np.concatenate(list(self._padded_blocks()))
+
+    def _padded_blocks(self) -> Iterator[np.ndarray]:
+        cuts, width = np.arange(BLOCK, len(self.titles), BLOCK), self.category_counts.max(initial=1)
+        numbers = np.split(self.category_numbers, self.category_counts.cumsum()[cuts - 1])
+        for counts, part in zip(np.split(self.category_counts, cuts), numbers, strict=True):
+            block = np.zeros((len(counts), width), dtype=np.int64)
+            block[np.repeat(np.arange(len(counts)), counts), count_within(counts)] = part + 1
+            yield block
+
+    @property
+    def category_sets(self) -> sp.csr_array:
+        """[N, sets]: 1 in the column of the items that have the very same categories."""
+        lists = np.split(self.category_numbers, self.category_counts.cumsum()[:-1])
+        return occurrences([[each.tobytes().hex()] if len(each) else [] for each in lists])
+
+    @cached_property
+    def _words(self) -> list[list[str]]:
+        return words_of(self.titles)
+
+    @cached_property
+    def title_words(self) -> sp.csr_array:
+        """[N, words]: the TF-IDF of the titles."""
+        return tf_idf(occurrences(self._words))
+
+    @property
+    def first_words(self) -> sp.csr_array:
+        return occurrences([words[:1] for words in self._words])
+
+    @property
+    def describes_items(self) -> bool:
+        return bool(any(self.titles) or self.n_categories or self.vectors is not None)
 
     def hash_categories(self, digest: hashlib._Hash) -> None:
-        digest.update(self.item_categories.tobytes())
+        for block in self._padded_blocks():
+            digest.update(block.data)
 
     def hash_content(self, digest: hashlib._Hash, config: Any) -> None:
         """The vectors and titles that the model reads."""
         if self.vectors is not None:
             digest.update(np.ascontiguousarray(self.vectors).data)
-        digest.update("\n".join(self.titles * config.inputs.titles).encode())
+        if config.inputs.titles or reads_content(config) or "words" in (config["evidence"] or ()):
+            digest.update("\n".join(self.titles).encode())
 
     def require_categories(self, needed_by: str) -> None:
         self._require(self.n_categories > 0, "categories", "category_column", needed_by)
@@ -79,18 +125,35 @@ class Catalogue:
             )
 
 
+def reads_content(config: Any) -> bool:
+    return config["item_vectors"] not in (None, "none")
+
+
 def read_catalogue(dataset: Any, config: Any, vectors: bool = False) -> Catalogue:
-    """The catalogue of any RecBole dataset."""
-    id_field, n_items = dataset.iid_field, dataset.item_num
-    path = Path(dataset.dataset_path, f"{dataset.dataset_name}.item")
-    catalogue = Catalogue([""] * n_items, np.zeros((n_items, 1), dtype=np.int64))
-    if not path.is_file():
-        if _is_named(config, "category_column"):
-            catalogue.require_categories(f"category_column={config['category_column']}")
-        return catalogue
-    file = AtomicFile(path, config["field_separator"], config["encoding"])
-    catalogue.columns = list(file.types)
-    category, title = (choose_column(file, config, setting) for setting in ("category_column", "title_column"))
+    """The catalogue of any RecBole dataset. An .item file that nothing asks for cannot stop a run."""
+    path, n_items = Path(dataset.dataset_path, f"{dataset.dataset_name}.item"), dataset.item_num
+    catalogue = Catalogue([""] * n_items, np.zeros(n_items, dtype=np.int64), np.zeros(0, dtype=np.int64))
+    named = [setting for setting in _OF_ITEMS if _is_named(config, setting)]
+    own_file = reads_content(config) and config["item_vectors"] != "auto"
+    if path.is_file():
+        try:
+            catalogue = _read(path, dataset, config, vectors or (reads_content(config) and not own_file), catalogue)
+        except UserError as error:
+            inputs = getattr(config, "inputs", Inputs())
+            if named or vectors or inputs.categories or inputs.titles or config["category_level"]:
+                raise
+            log.warning("%s Titles and categories are off.", error)
+    elif "category_column" in named:
+        catalogue.require_categories(f"category_column={config['category_column']}")
+    if own_file:
+        catalogue.vectors = read_vectors(Path(config["item_vectors"]), dataset.field2id_token[dataset.iid_field])
+    return catalogue
+
+
+def _read(path: Path, dataset: Any, config: Any, vectors: bool, empty: Catalogue) -> Catalogue:
+    id_field, file = dataset.iid_field, AtomicFile(path, config["field_separator"], config["encoding"])
+    catalogue = replace(empty, titles=list(empty.titles), columns=list(file.types))
+    category, title = (choose_column(file, config, setting) for setting in _OF_ITEMS[:2])
     vector = choose_column(file, config, "vector_column") if vectors else None
     if not (category or title or vector):
         return catalogue
@@ -103,20 +166,25 @@ def read_catalogue(dataset: Any, config: Any, vectors: bool = False) -> Catalogu
         for item, text in zip(ids, frame[title], strict=True):
             catalogue.titles[item] = str(text)
     if vector:
-        catalogue.vectors = _vectors(frame[vector], ids, n_items, config["seq_separator"], path)
+        catalogue.vectors = _vectors(frame[vector], ids, dataset.item_num, config["seq_separator"], path)
     if category:
         separator = config["seq_separator"] if file.types[category] == FeatureType.TOKEN_SEQ else None
-        named = [_names(str(text), separator, config["category_level"]) for text in frame[category]]
+        named: list[list[str]] = [[]] * dataset.item_num
+        for item, text in zip(ids, frame[category], strict=True):
+            named[item] = _names(str(text), separator, config["category_level"])
         catalogue.category_column = category
         catalogue.category_names = sorted({name for names in named for name in names})
-        number = {name: index for index, name in enumerate(catalogue.category_names, 1)}
-        counts = np.array([len(names) for names in named], dtype=np.int64)
-        catalogue.item_categories = np.zeros((n_items, counts.max(initial=1)), dtype=np.int64)
-        rows = np.repeat(np.array(ids, dtype=np.int64), counts)
-        catalogue.item_categories[rows, count_within(counts)] = [number[name] for names in named for name in names]
-        if config["category_level"] and not number:
+        catalogue.category_counts, catalogue.category_numbers = numbered(named, catalogue.category_names)
+        if config["category_level"] and not catalogue.category_names:
             raise UserError(f"No item has a category at category_level={config['category_level']} of '{category}'.")
     return catalogue
+
+
+def numbered(named: list[list[str]], names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """A catalogue's counts and numbers for items with these categories, of which it keeps those among `names`."""
+    number = {name: index for index, name in enumerate(names)}
+    lists = [[number[name] for name in each if name in number] for each in named]
+    return np.array([*map(len, lists)], dtype=np.int64), np.array([*chain(*lists)], dtype=np.int64)
 
 
 def _vectors(cells: Any, ids: list[int], n_items: int, separator: str, path: Path) -> np.ndarray | None:

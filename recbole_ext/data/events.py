@@ -129,12 +129,21 @@ class Events:
         phases[cases[held].events] = VALID
         return replace(self, phases=phases)
 
+    def hold_out_latest(self, share: float) -> Events:
+        """As `hold_out`, with the latest `share` of all training events."""
+        assert self.times is not None
+        training = self.phases == TRAIN
+        late = self.times > np.quantile(self.times[training], 1 - share)
+        return replace(self, phases=np.where(training, np.where(late, VALID, TRAIN), CONTEXT).astype(np.int8))
+
+    def hiding(self, items: np.ndarray) -> Events:
+        """The same events, where those of the `items` [N] are not for training."""
+        hidden = items[self.items] & (self.phases == TRAIN)
+        return replace(self, phases=np.where(hidden, CONTEXT, self.phases).astype(np.int8))
+
     def repeat_share(self) -> float:
         """The share of training targets that occur earlier in their own history."""
-        pairs = self.starts * (int(self.items.max()) + 1) + self.items
-        known = pairs[self.phases <= TRAIN]
-        context = np.sort(pairs[self.phases == CONTEXT])
-        repeats = np.count_nonzero(np.diff(np.sort(known)) == 0) - np.count_nonzero(np.diff(context) == 0)
+        repeats = np.count_nonzero(self.repeats() & (self.phases == TRAIN))
         return repeats / max(1, len(self.targets(TRAIN)))
 
     def tied_share(self, phase: int) -> float | None:

@@ -31,6 +31,11 @@ class Inputs:
             raise UserError("Ask for times and baskets as Inputs(times=True, baskets=True), not among the columns.")
 
     @property
+    def words(self) -> tuple[str, ...]:
+        """What it surely reads, as tables name it."""
+        return (*(name for name, read in vars(self).items() if read is True and name != "times_if_any"), *self.columns)
+
+    @property
     def of_events(self) -> tuple[str, ...]:
         """The names of the columns that its histories carry."""
         return (TIME,) * self.times + (BASKET,) * self.baskets + self.columns

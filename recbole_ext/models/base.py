@@ -14,20 +14,22 @@ from recbole.utils import InputType
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from recbole_ext.data.catalogue import Catalogue, read_catalogue
+from recbole_ext.data.catalogue import Catalogue, read_catalogue, reads_content
+from recbole_ext.data.content import content_vectors
+from recbole_ext.data.events import Events
 from recbole_ext.data.inputs import column_type, inputs_of
 from recbole_ext.data.prefixes import declared_lists
 from recbole_ext.errors import UserError
 from recbole_ext.models.packed import PackedAdapter
 from recbole_ext.nn.encoder import Encoding
-from recbole_ext.nn.head import Head, ItemTable
+from recbole_ext.nn.head import ContentTable, Head, ItemTable
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.packing import Feed, Packed, pack
 from recbole_ext.nn.processes import batch_mean
 from recbole_ext.nn.softmax import Candidates, Softmax, draw_candidates
 from recbole_ext.settings.keys import RunKeys
 from recbole_ext.settings.model_entries import entry_of_class
-from recbole_ext.settings.networks import EncoderSettings, HeadSettings, RoutingSettings
+from recbole_ext.settings.networks import ContentSettings, EncoderSettings, HeadSettings, RoutingSettings
 from recbole_ext.settings.sizes import chosen_sizes
 
 Group = TypeVar("Group", bound=BaseModel)
@@ -43,6 +45,7 @@ class PackedRecommender(SequentialRecommender):
     every_slot = False  # whether `encode` must give the states of all slots
     epoch = 1  # kept current while it trains
     routing_settings: RoutingSettings | None = None
+    inputs_read: tuple[str, ...]
     _adapter = PackedAdapter
 
     def __init_subclass__(cls) -> None:
@@ -63,7 +66,7 @@ class PackedRecommender(SequentialRecommender):
         self.encoder_settings = self.settings(EncoderSettings)
         self.head_settings = self.settings(HeadSettings)
         self.hidden_size = self.encoder_settings.hidden_size
-        self.item_embedding = ItemTable(self.n_items, self.hidden_size, self.encoder_settings.initializer_range)
+        self.item_embedding = self._item_table(dataset, self.settings(ContentSettings))
         self.head = self.new_head()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -76,6 +79,27 @@ class PackedRecommender(SequentialRecommender):
     def settings(self, group: type[Group]) -> Group:
         """The values of a pydantic model's fields."""
         return group.model_validate({key: self._config[key] for key in group.model_fields if key in self._config})
+
+    def _item_table(self, dataset: Any, settings: ContentSettings) -> ItemTable:
+        shape = (self.hidden_size, self.encoder_settings.initializer_range)
+        self.inputs_read = ("ids", *self._inputs.words)
+        if not reads_content(self._config) or not (catalogue := self.catalogue_of(dataset)).describes_items:
+            return ItemTable(self.n_items, *shape)
+        self.note_inputs(titles=any(catalogue.titles), categories=catalogue.n_categories > 0)
+        self.note_inputs(vectors=catalogue.vectors is not None)
+        content = torch.zeros(self.n_items, settings.content_size)  # a saved model has them among its weights
+        if not getattr(dataset, "restored", False):
+            content = torch.from_numpy(content_vectors(catalogue, settings.content_size))
+        return ContentTable(content, *shape, settings.id_dropout_prob)
+
+    def note_inputs(self, **read: bool) -> None:
+        """Add to `inputs_read`, by which tables label the model."""
+        self.inputs_read = tuple(dict.fromkeys([*self.inputs_read, *(name for name in read if read[name])]))
+
+    def note_training(self, events: Events) -> None:
+        """Items without a training event among these are new."""
+        if isinstance(self.item_embedding, ContentTable):
+            self.item_embedding.trained.copy_(torch.from_numpy(events.training_counts(self.n_items) > 0)[:, None])
 
     def new_head(self) -> Head:
         return Head(self.head_settings, self.item_embedding, self.encoder_settings.initializer_range)

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from recbole_ext.data.inputs import Inputs
 from recbole_ext.models.base import PackedRecommender
+from recbole_ext.nn.bags import Bags
 from recbole_ext.nn.basics import Dropout, compute_dtype, mlp
-from recbole_ext.nn.disentangle import CrossFusion, Disentangler, ShrinkingHead, category_shares
+from recbole_ext.nn.disentangle import CrossFusion, Disentangler, ShrinkingHead
 from recbole_ext.nn.encoder import Encoding, rows_of_queries
 from recbole_ext.nn.interests import TREND_ENCODERS, AdaptiveSplit, TrendEncoder
 from recbole_ext.nn.packing import Feed, Packed
@@ -27,7 +28,7 @@ class DDSRec(PackedRecommender):
         size = self.hidden_size
         catalogue = self.catalogue_of(dataset)
         self.n_categories = catalogue.n_categories
-        categories, deviation = torch.from_numpy(catalogue.item_categories), self.encoder_settings.initializer_range
+        categories, deviation = Bags(catalogue.category_weights), self.encoder_settings.initializer_range
         self.head: ShrinkingHead = ShrinkingHead(
             self.head_settings, self.item_embedding, deviation, categories, options.category_shrink
         )
@@ -83,7 +84,7 @@ class DDSRec(PackedRecommender):
             return encoding, 0.0
         assert batch.targets is not None
         rows = slice(None, None, self.options.category_loss_stride)
-        labels = category_shares(self.head.categories[batch.targets[rows]], self.n_categories)
+        labels = self.head.categories.dense(batch.targets[rows])
         branches = zip(self.disentanglers, parts, strict=True)
         return encoding, sum(
             branch.loss(related[rows], unrelated[rows], labels) for branch, (related, unrelated) in branches

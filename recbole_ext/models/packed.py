@@ -36,6 +36,7 @@ class PackedAdapter(Adapter):
         return self.model.settings(PackedTrainingSettings)
 
     def loader(self) -> Loader:
+        self.model.note_training(self.dataset.events)
         return PackedLoader(self.config, self.dataset.view(TRAIN), self.model.feed, self.training.window_overlap)
 
     def losses(self, batch: Any, epoch: int) -> Iterator[Tensor]:

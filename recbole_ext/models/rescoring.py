@@ -6,8 +6,9 @@ learn from how a model ranks each user's latest training events before it has se
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,10 +17,12 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.events import Cases
+from recbole_ext.nn.histories import BASKET, TIME
 from recbole_ext.nn.rescorer import Regressor, corrected, expected_gain
 
-MAX_CANDIDATES = 5_000_000  # cases times the shortlist's length, held at once
-OTHER_MASKING = 8  # one batch in this many is masked the other way, so that both can be served
+MAX_CASES, MAX_FEATURES = 40_000, 2**28  # that are ranked, and the numbers that are kept of them
+MISSES = 6000  # of more cases than this, only a sample of those with no target in the shortlist is kept
+OTHER_WAY = 8  # one batch in this many is masked the other way, and one has no times, so that both can be served
 BATCH, LEARNING_RATE, WEIGHT_DECAY = 128, 5e-3, 0.05
 MIN_STEPS = MAX_PASSES = 200
 BASKET_BATCH, MIN_BASKET_STEPS = 32, 1500  # a basket brings many labels, and a log has few of them
@@ -31,32 +34,55 @@ class Examples:
     log_p: Tensor  # [cases, C + 1]
     labels: Tensor  # [cases, C + 1] the weight of each place as a target; the last is that of the targets outside
     signals: Tensor  # [cases, S]
+    weights: Tensor  # [cases] how many cases each stands for
 
 
-def fit_slow_system(rescorer: Regressor, selector: Regressor, fitting: Any, unseen: Cases) -> None:
-    examples = collect_examples(fitting, unseen)
+def fit_slow_system(
+    rescorer: Regressor, selector: Regressor, fitting: Any, unseen: Cases, left_out: np.ndarray
+) -> None:
+    """The items `left_out` [N] are neither candidates nor targets."""
+    examples = collect_examples(fitting, unseen, torch.from_numpy(left_out.nonzero()[0]))
     fitting.seed()
     fit_rescorer(rescorer, selector, examples, fitting.model.rescorer_settings.rescorer_epochs, fitting)
 
 
 @torch.no_grad()
-def collect_examples(fitting: Any, cases: Cases) -> Examples:
+def collect_examples(fitting: Any, cases: Cases, left_out: Tensor) -> Examples:
     """What the model makes of cases that it has not trained on."""
     model = fitting.model.eval()
-    count = MAX_CANDIDATES // model.rescorer_settings.rescore_candidates
-    cases = cases[np.random.default_rng(0).permutation(len(cases))[:count]]
-    size = max(1, min(fitting.batch_size, len(cases) // OTHER_MASKING))
-    parts = []
+    rng = np.random.default_rng(0)
+    cases = cases[rng.permutation(len(cases))[:MAX_CASES]]
+    size, share = max(1, min(fitting.batch_size, len(cases) // OTHER_WAY)), min(1.0, MISSES / len(cases))
+    columns: list[Tensor] = []
+    count = 0
     for index, start in enumerate(fitting.progress(range(0, len(cases), size), "Gather examples"), 1):
         batch = cases[start : start + size]
-        scores = fitting.scores(batch.histories, fitting.mask_seen != (index % OTHER_MASKING == 0))
-        shortlist = model.shortlist(batch.histories, scores, fixed_size=True)
-        wanted = torch.zeros_like(scores)
-        wanted[torch.from_numpy(batch.owners), torch.from_numpy(batch.targets)] = 1
-        found, sizes = wanted.gather(1, shortlist.items) * shortlist.scores.isfinite(), wanted.sum(1, keepdim=True)
-        labels = torch.cat([found, sizes - found.sum(1, keepdim=True)], 1) / sizes.sqrt()  # as a hit counts in NDCG
-        parts.append((shortlist.features.half(), shortlist.log_p, labels, model.signals(batch.histories, scores)))
-    return Examples(*(torch.cat(column) for column in zip(*parts, strict=True)))
+        scores = fitting.scores(batch.histories, fitting.mask_seen != (index % OTHER_WAY == 0))
+        scores[:, left_out] = -math.inf
+        parts = _examples_of(model, batch, scores, left_out, untimed=index % OTHER_WAY == 1)
+        missed = parts[2][:, :-1].sum(1) == 0
+        parts.append(torch.where(missed, 1 / share, 1.0))
+        room = min(len(cases), max(size, MAX_FEATURES // parts[0][0].numel()))
+        columns = columns or [part.new_empty(room, *part.shape[1:]) for part in parts]
+        kept = (~missed | torch.from_numpy(rng.random(len(batch)) < share).to(missed)).nonzero()[: room - count, 0]
+        for column, part in zip(columns, parts, strict=True):
+            column[count : count + len(kept)] = part[kept]
+        if (count := count + len(kept)) == room:
+            break
+    return Examples(*(column[:count] for column in columns))
+
+
+def _examples_of(model: Any, cases: Cases, scores: Tensor, left_out: Tensor, untimed: bool) -> list[Tensor]:
+    histories = cases.histories
+    if untimed and BASKET not in histories.columns:
+        histories = replace(histories, columns={name: each for name, each in histories.columns.items() if name != TIME})
+    shortlist = model.shortlist(histories, scores, fixed_size=True)
+    wanted = torch.zeros_like(scores)
+    wanted[torch.from_numpy(cases.owners), torch.from_numpy(cases.targets)] = 1
+    wanted[:, left_out] = 0
+    found, sizes = wanted.gather(1, shortlist.items) * shortlist.scores.isfinite(), wanted.sum(1, keepdim=True)
+    labels = torch.cat([found, sizes - found.sum(1, keepdim=True)], 1) / sizes.clamp(min=1).sqrt()  # as in NDCG
+    return [shortlist.features.half(), shortlist.log_p, labels, model.signals(histories, scores)]
 
 
 def fit_rescorer(rescorer: Regressor, selector: Regressor, examples: Examples, epochs: int, fitting: Any) -> None:
@@ -66,32 +92,31 @@ def fit_rescorer(rescorer: Regressor, selector: Regressor, examples: Examples, e
         with torch.autocast(rows.device.type, torch.bfloat16, enabled=fitting.bfloat16):
             return corrected(examples.log_p[rows], rescorer(examples.features[rows]))
 
-    sizes = (BATCH, MIN_STEPS) if fitting.dataset.events.heads is None else (BASKET_BATCH, MIN_BASKET_STEPS)
-    _fit(
-        rescorer,
-        examples.features,
-        lambda rows: -(log_p(rows) * examples.labels[rows]).sum(1).mean(),
-        (epochs, *sizes),
-        partial(fitting.progress, label="Fit the re-scorer"),
-    )
+    def entropy(rows: Tensor) -> Tensor:
+        return -((log_p(rows) * examples.labels[rows]).sum(1) * examples.weights[rows]).mean()
+
+    def error(rows: Tensor) -> Tensor:
+        return ((selector(examples.signals[rows]) - gains[rows]).square() * examples.weights[rows]).mean()
+
+    sizes = () if fitting.dataset.events.heads is None else (BASKET_BATCH, MIN_BASKET_STEPS)
+    _fit(rescorer, examples.features, entropy, partial(fitting.progress, label="Fit the re-scorer"), epochs, *sizes)
     with torch.no_grad():
         every = torch.arange(len(examples.labels), device=examples.labels.device)
         gains = torch.cat([expected_gain(log_p(rows)) for rows in every.split(BATCH)])
         gains /= gains.std(correction=0) + 1e-9
-    _fit(
-        selector,
-        examples.signals,
-        lambda rows: (selector(examples.signals[rows]) - gains[rows]).square().mean(),
-        (epochs, BATCH, MIN_STEPS),
-        partial(fitting.progress, label="Fit the selector"),
-    )
+    _fit(selector, examples.signals, error, partial(fitting.progress, label="Fit the selector"), epochs)
 
 
 def _fit(
-    network: Regressor, inputs: Tensor, loss: Callable[[Tensor], Tensor], plan: tuple[int, int, int], progress: Any
+    network: Regressor,
+    inputs: Tensor,
+    loss: Callable[[Tensor], Tensor],
+    progress: Any,
+    epochs: int,
+    batch: int = BATCH,
+    min_steps: int = MIN_STEPS,
 ) -> None:
-    epochs, batch, min_steps = plan
-    network.standardise(inputs[:4096])
+    network.standardise(inputs[:1024] if inputs.dim() > 2 else inputs)
     network.requires_grad_(True)
     n_batches = -(len(inputs) // -batch)
     epochs = max(epochs, min(min_steps // n_batches, MAX_PASSES))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from recbole_ext.nn.bags import Bags
 from recbole_ext.nn.basics import mlp
 from recbole_ext.nn.head import Head, ItemTable
 from recbole_ext.nn.processes import batch_mean, pooled
@@ -72,28 +73,16 @@ class ShrinkingHead(Head):
     """Not in the paper: when serving, each item loses a share of the mean vector of its categories."""
 
     def __init__(
-        self, settings: HeadSettings, table: ItemTable, deviation: float, categories: Tensor, shrink: float
+        self, settings: HeadSettings, table: ItemTable, deviation: float, categories: Bags, shrink: float
     ) -> None:
         super().__init__(settings, table, deviation)
-        self.categories = nn.Buffer(categories)  # [N, M], numbered from 1 and filled up with 0
-        self.shrink = shrink
+        self.categories, self.shrink = categories, shrink
 
     def served_vectors(self, category_shrink: float | None = None) -> Tensor:
         shrink = self.shrink if category_shrink is None else category_shrink
         vectors = self.vectors()
-        shares = (self.categories > 0) / (self.categories > 0).sum(1, keepdim=True).clamp(min=1)
-        members = torch.cat([vectors, torch.ones_like(vectors[:, :1])], 1)  # the last column sums the shares
-        sums = members.new_zeros(int(self.categories.max()) + 1, members.shape[1])
-        for category, share in zip(self.categories.T, shares.T, strict=True):
-            sums = sums.index_add(0, category, share[:, None] * members)
-        centres = sums[:, :-1] / sums[:, -1:].clamp(min=1e-9)
-        return vectors - shrink * nn.functional.embedding_bag(
-            self.categories, centres, per_sample_weights=shares, mode="sum"
-        )
-
-
-def category_shares(categories: Tensor, n_categories: int) -> Tensor:
-    """Categories [..., M], numbered from 1 and filled up with 0 -> [..., n_categories], 1/n for each of an item's n."""
-    shares = torch.zeros(*categories.shape[:-1], n_categories + 1, device=categories.device)
-    weights = 1 / (categories > 0).sum(-1, keepdim=True).clamp(min=1)
-    return shares.scatter_(-1, categories, weights.expand_as(categories))[..., 1:]
+        items, categories, shares = self.categories(torch.arange(len(vectors), device=vectors.device))
+        sizes = shares.new_zeros(self.categories.n_members).index_add_(0, categories, shares)
+        centres = vectors.new_zeros(len(sizes), vectors.shape[1])
+        centres = centres.index_add(0, categories, (shares / sizes[categories])[:, None] * vectors[items])
+        return vectors.index_add(0, items, shares[:, None] * centres[categories], alpha=-shrink)

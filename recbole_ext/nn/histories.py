@@ -13,6 +13,7 @@ from torch import Tensor
 from recbole_ext.errors import UserError
 
 TIME, BASKET = "time", "basket"  # the names of two columns of events
+MAX_HASHED = 4096  # the latest items that decide a random route
 
 
 class EventColumns:
@@ -100,7 +101,7 @@ class Histories:
 
     def hashed(self, seed: int) -> Tensor:
         """A number in [0, 1) for each history, which looks random but depends only on its items and the seed."""
-        rows, items, ages = self.entries
+        rows, items, ages = self.latest(MAX_HASHED).entries
         sums = items.new_full((len(self),), seed).index_add_(0, rows, _mixed(items * 2**24 + ages))
         return (_mixed(sums) & (2**24 - 1)) / 2**24
 

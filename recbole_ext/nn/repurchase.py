@@ -10,11 +10,12 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
-from recbole_ext.nn.evidence import LOG_FLOOR, Shortlist, log_probabilities, overlap
-from recbole_ext.nn.head import unit
+from recbole_ext.nn.bags import Bags
 from recbole_ext.nn.histories import BASKET, TIME, Histories, count_within
+from recbole_ext.nn.shortlist import LOG_FLOOR, Past, Shortlist, log_probabilities, lowest, places_of, with_the_rest
 from recbole_ext.nn.top import largest
 from recbole_ext.nn.transitions import BLOCK, NeighbourTable, strongest
+from recbole_ext.nn.word_evidence import WordEvidence
 from recbole_ext.settings.networks import RescorerSettings
 
 MAX_EVENTS = 4096  # the latest of a history that are read
@@ -30,6 +31,7 @@ class _Purchases:
 
     rows: Tensor  # [U]
     items: Tensor  # [U]
+    ages: Tensor  # [U] the orders since its latest purchase
     weights: Tensor  # [U, D] its purchases, under each decay
     features: Tensor  # [U, F]
     customers: Tensor  # [B, F']
@@ -39,16 +41,17 @@ class _Purchases:
 class RepurchaseEvidence(nn.Module):
     """As `Evidence`, for histories of baskets. In a request without times, the orders are one usual gap apart."""
 
-    n_features, n_signals = 42, 10
+    n_signals = 10
 
-    def __init__(self, settings: RescorerSettings, item_categories: Tensor, dated: bool) -> None:
+    def __init__(self, settings: RescorerSettings, categories: Bags, words: WordEvidence | None, dated: bool) -> None:
         super().__init__()
-        self.settings, self.dated, n_items = settings, dated, len(item_categories)
+        self.settings, self.dated, n_items = settings, dated, len(categories.offsets) - 1
+        self.categories, self.words = categories, words
+        self.n_features = 42 + (words.count_features(2) if words else 0)
         self.alike = NeighbourTable(n_items, min(NEIGHBOURS, n_items), 1)
         self.habits = nn.Buffer(torch.zeros(n_items, 5))  # orders, customers, two rates of repurchase, the interval
         self.sales = nn.Buffer(torch.zeros(n_items, N_PERIODS, dtype=torch.float16))  # the latest period first
         self.clock = nn.Buffer(torch.ones(2, dtype=torch.float64))  # the last time in training, and the usual gap
-        self.categories = nn.Buffer(item_categories)
 
     def fit(self, users: np.ndarray, items: np.ndarray, baskets: np.ndarray, times: np.ndarray) -> None:
         """From the training events, in order. Counts are scaled by their mean, so that they keep their meaning."""
@@ -102,28 +105,22 @@ class RepurchaseEvidence(nn.Module):
         items = (items * (chosen > 0)).sort(1).values  # item 0 fills a shortlist up
         best, order = scores.gather(1, items).sort(dim=1, descending=True, stable=True)
         items, log_p = items.gather(1, order), log_probabilities(best, scores)
-        rest = (1 - log_p.exp().sum(1, keepdim=True)).clamp(min=1e-6).log()
-
-        steps = torch.arange(n, device=items.device)
-        places = torch.zeros_like(scores, dtype=torch.int16).scatter_(1, items, (steps + 1).short().expand_as(items))
-        places[:, 0] = 0
+        places, past = places_of(items, scores), Past(own.rows, own.items, own.ages, own.weights[:, [1, 3]])
         personal = scores.new_zeros(len(items), n + 1, own.features.shape[1])
         personal[own.rows, places[own.rows, own.items].long()] = own.features
-        weights = own.weights[:, [1, 3]]
-        shares = weights / weights.new_zeros(len(items), 2).index_add_(0, own.rows, weights)[own.rows]
-        tastes = table.new_zeros(len(items), 2, table.shape[1])
-        tastes.index_add_(0, own.rows, shares[..., None] * unit(table[own.items])[:, None])
+        steps = torch.arange(n, device=items.device)
         features = [
             torch.stack([log_p, log_p - log_p[:, :1], steps.log1p().expand_as(best)], -1),
             personal[:, 1:] * ("repeats" in uses),
             own.customers[:, None].expand(-1, n, -1),
             self.habits[items],
             self._sales(items, own.latest),
-            (300 * self.alike(own.rows, own.items, shares, places, n)).log1p(),
-            unit(table[items]) @ tastes.transpose(1, 2),
-            overlap(self.categories, items, own.rows, own.items, shares) * ("categories" in uses),
+            (300 * self.alike(own.rows, own.items, past.shares, places, n)).log1p(),
+            past.cosines(table, items),
+            self.categories.match(items, own.rows, own.items, past.shares, weighted=False) * ("categories" in uses),
+            *([self.words(items, past).log1p()] if self.words else []),
         ]
-        return Shortlist(items, best, torch.cat([log_p, rest], 1), torch.cat(features, -1))
+        return Shortlist(items, best, lowest(best), with_the_rest(log_p), torch.cat(features, -1))
 
     def signals(self, scores: Tensor, histories: Histories, table: Tensor) -> Tensor:
         """What the selector sees: the fast path's confidence, and the customer's way of ordering. [B, n_signals]"""
@@ -185,4 +182,4 @@ class RepurchaseEvidence(nn.Module):
             ((self.clock[0] - latest) / self.clock[1]).nan_to_num(0).clamp(min=0).log1p().float() * self.dated
         )
         described = torch.cat([torch.stack(features, 1), shares, weights[:, 1:2].log1p()], 1)
-        return _Purchases(owners, items, weights, described, torch.stack(customers, 1), latest)
+        return _Purchases(owners, items, last, weights, described, torch.stack(customers, 1), latest)

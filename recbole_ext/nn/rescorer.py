@@ -53,11 +53,8 @@ def expected_gain(log_p: Tensor) -> Tensor:
     return (chances.topk(len(discounts)).values - chances[:, : len(discounts)]) @ discounts
 
 
-def above_the_rest(scores: Tensor, corrections: Tensor) -> Tensor:
-    """Corrected scores [B, C], bent in order so that none falls below an item outside the shortlist."""
-    present = scores > -math.inf
-    floor = scores.where(present, math.inf).amin(1, keepdim=True)
+def above_the_rest(scores: Tensor, corrections: Tensor, floor: Tensor) -> Tensor:
+    """Corrected scores [B, C], bent in order so that none falls below the floor [B, 1] of the shortlist."""
     lift = scores + corrections - floor
-    return torch.where(
-        present, floor + nn.functional.softplus(lift, beta=2) + 0.01 / (1 - lift.clamp(max=0)), -math.inf
-    )
+    bent = floor + nn.functional.softplus(lift, beta=2) + 0.01 / (1 - lift.clamp(max=0))
+    return bent.where(scores > -math.inf, -math.inf)

@@ -11,6 +11,7 @@ from recbole_ext.nn.histories import count_within
 
 SMOOTHING = 3  # added to an item's count before it scales a transition
 PATH_WIDTH = 32  # neighbours through which two-step similarity is followed
+MAX_LOOK_UPS = 2**20  # of neighbours, held at once
 BLOCK = 4096  # rows of the two-step product held at once
 
 
@@ -38,11 +39,13 @@ class NeighbourTable(nn.Module):
 
         `places` [B, N] holds 1 + each item's place among its row's candidates, or 0.
         """
-        found = places.flatten()[rows[:, None] * places.shape[1] + self.items[items]]
-        entry, slot = found.nonzero(as_tuple=True)
-        terms = (weights[entry, :, None] * self.values[items[entry], slot][:, None]).flatten(1)
-        sums = terms.new_zeros(len(places) * n_candidates, terms.shape[1])
-        sums.index_add_(0, rows[entry] * n_candidates + found[entry, slot] - 1, terms)
+        sums = weights.new_zeros(len(places) * n_candidates, weights.shape[1] * self.values.shape[2])
+        size = max(1, MAX_LOOK_UPS // self.items.shape[1])
+        for row, item, weight in zip(rows.split(size), items.split(size), weights.split(size), strict=True):
+            found = places.take(row[:, None] * places.shape[1] + self.items.index_select(0, item))
+            entry, slot = found.nonzero(as_tuple=True)
+            terms = (weight[entry, :, None] * self.values[item[entry], slot][:, None]).flatten(1)
+            sums.index_add_(0, row[entry] * n_candidates + found[entry, slot] - 1, terms)
         return sums.view(len(places), n_candidates, -1)
 
 
@@ -51,7 +54,7 @@ def transition_matrix(
 ) -> sp.csr_array:
     """T[i, j] sums 1 / distance over the targets j that follow an i within `span` steps, scaled by both counts."""
     shape = (len(counts), len(counts))
-    scale = ((counts + SMOOTHING) ** -0.5).astype(np.float32)
+    scale = ((counts + SMOOTHING) ** -0.5 * (counts > 0)).astype(np.float32)
     matrix = sp.csr_array(shape, dtype=np.float32)
     for distance in range(1, span + 1):
         targets = targets[targets - distance >= starts[targets]]

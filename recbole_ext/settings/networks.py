@@ -41,6 +41,12 @@ class HeadSettings(BaseModel):
     softmax_negatives: NonNegativeInt
 
 
+class ContentSettings(BaseModel):
+    item_vectors: str | None
+    content_size: Annotated[int, Field(ge=1, le=2048)]
+    id_dropout_prob: Probability
+
+
 class PackedTrainingSettings(BaseModel):
     """The defaults here are how RecBole's models train."""
 
@@ -90,11 +96,14 @@ class RescorerSettings(BaseModel):
     rescore_candidates: Annotated[int, Field(ge=2, le=2000)]
     rescorer_size: PositiveInt
     rescorer_epochs: PositiveInt
-    transition_span: PositiveInt
+    transition_span: Annotated[int, Field(ge=1, le=200)]
+    evidence_events: PositiveInt
+    neighbour_lift: NonNegativeFloat
+    hidden_item_share: Annotated[float, Field(ge=0, le=0.5)]
     transition_neighbours: Annotated[int, Field(ge=1, le=2000)]
     fit_slow_on: Literal["training", "validation"]
     holdout_share: OpenShare | Literal["auto"]
-    evidence: list[Literal["transitions", "similarity", "categories", "repeats"]]
+    evidence: list[Literal["transitions", "similarity", "categories", "repeats", "words", "times"]]
 
 
 class SplitSettings(BaseModel):

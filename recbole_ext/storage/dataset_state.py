@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ def dataset_state(dataset: EventDataset) -> tuple[dict[str, Any], dict[str, Any]
     of_items = {*dataset.alias["item_id"], *dataset.fields(source=[FeatureSource.ITEM, FeatureSource.ITEM_ID])}
     private = tokens.keys() - of_items - set(dataset.config.inputs.columns)
     events, catalogue = dataset.events, dataset.catalogue
+    if catalogue.vectors is not None and not dataset.config.inputs.vectors:  # the weights hold what was made of them
+        catalogue = replace(catalogue, vectors=np.zeros((dataset.item_num, 0), dtype=np.float32))
     public = {
         "fields": {
             field: [
@@ -56,6 +58,7 @@ def restore_dataset(config: Any, public: dict[str, Any], private: dict[str, Any]
     """Without the private part, the dataset has no events, and its users have no names."""
     dataset = EventDataset.__new__(EventDataset)
     dataset.config, dataset.dataset_name, dataset.logger = config, config["dataset"], logging.getLogger()
+    dataset.restored = True
     dataset.max_item_list_len = config["MAX_ITEM_LIST_LENGTH"]
     dataset.item_list_length_field = config["ITEM_LIST_LENGTH_FIELD"]
     dataset._get_preset()

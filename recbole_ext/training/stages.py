@@ -38,7 +38,8 @@ class Fitting:
     @torch.no_grad()
     def scores(self, histories: Histories, mask_seen: bool) -> Tensor:
         """The model's scores [B, N] for at most `batch_size` histories."""
-        self.model.eval()
+        if self.model.training:  # `eval` would also drop what the model has cached
+            self.model.eval()
         return self._evaluator.ranker.score(histories).mask(mask_seen)
 
     def progress(self, steps: Iterable[Any], label: str) -> Iterable[Any]:
