@@ -25,6 +25,6 @@ def require_memory(what: str, needed: int, cure: str, device: torch.device = HOS
     if needed > (available := memory_bytes(device)):
         owner = "the GPU's" if device.type == "cuda" else "this machine's"
         raise UserError(
-            f"{what} needs at least {Decimal(needed) / 2**30:,.0f} GB; the limit is {owner} {available / 2**30:.0f} GB of memory. "
-            f"{cure}."
+            f"{what} needs at least {Decimal(needed) / 2**30:,.0f} GB; "
+            f"the limit is {owner} {available / 2**30:.0f} GB of memory. {cure}."
         )

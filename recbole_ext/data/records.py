@@ -87,6 +87,10 @@ class Records:
 
     def _is_row(self, text: str) -> bool:
         cells = text.split(self.separator)
-        return len(cells) == self.width and all(
-            re.fullmatch(r"[-+\d.eE]*", cell) for cell, numeric in zip(cells, self.numeric, strict=True) if numeric
+        return (
+            len(cells) == self.width
+            and not cells[0].endswith('"')
+            and all(
+                re.fullmatch(r"[-+\d.eE]*", cell) for cell, numeric in zip(cells, self.numeric, strict=True) if numeric
+            )
         )

@@ -204,7 +204,7 @@ def _lay(values: dict[str, Any], layer: Layer, kinds: dict[str, Any], model: Mod
                 unused.append(key)
             elif key in kinds or model.own_code:
                 value = typed(key, value, kinds.get(key, Any))
-                values[key] = values[key] | value if key in _MERGED and values[key] and value else value
+                values[key] = values[key] | value if key in _MERGED and values[key] and value is not None else value
             elif key in NETWORK or key in keys_of_models():
                 if key in RoutingSettings.model_fields and not file:
                     typed(key, value)
