@@ -115,3 +115,10 @@ def test_a_full_disk(monkeypatch):
     monkeypatch.setattr(api, "write_dataset", full)
     with pytest.raises(OSError, match=r"The disk of .*data is full\. Free"):
         run("user,item\nu,i")
+
+
+def test_a_category_typed_in_several_ways_is_one():
+    names = ["office", "Office", "Office|OFFICE.", "Ｏｆｆｉｃｅ", "Offices"]
+    summary = run("user,item,category\n" + "".join(f"u,i{n},{name}\n" for n, name in enumerate(names)))
+    written = pd.read_csv("data/shop/shop.item", sep="\t")["categories:token_seq"].tolist()
+    assert written == ["Office"] * 4 + ["Offices"] and "Read 3 category names as another" in str(summary)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,7 @@ from recbole_ext.conversion.publishers import Publisher
 from recbole_ext.conversion.rows import Rows
 from recbole_ext.conversion.tables import Table
 from recbole_ext.conversion.text import guess_separator
-from recbole_ext.errors import UserError
+from recbole_ext.errors import UserError, quoted
 
 _SEPARATORS = ("|", ">", ";")
 _NO_CATEGORY = ("", "(no genres listed)")
@@ -115,6 +116,7 @@ def describe_items(
             for cell, parsed in lists.items()
         }
         categories = {item: tokens[cell] for item, cell in cells.items() if tokens[cell]}
+        notes += [] if options.format else _unify_spellings(categories)
         parted = options.category_separator or any(separator in text for text in texts)
         if not parted and (example := min((text for text in texts if "," in text), default=None)):
             notes.append(
@@ -124,6 +126,20 @@ def describe_items(
             notes.append(f"No category for {counted(missing, 'item')}.")
     plain_titles = {item: _plain(title, publisher) for item, title in (titles or {}).items()}
     return Descriptions(items, categories, {item: title for item, title in plain_titles.items() if title}, notes)
+
+
+def _unify_spellings(categories: dict[str, list[str]]) -> list[str]:
+    """Give names that differ only in case, width or a final full stop their commonest spelling, and say so."""
+    usual: dict[str, str] = {}
+    spelt = {
+        name: usual.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        for name, _ in Counter(name for _, names in sorted(categories.items()) for name in names).most_common()
+    }
+    if not (others := [name for name in spelt if spelt[name] != name]):
+        return []
+    categories |= {item: list(dict.fromkeys(spelt[name] for name in names)) for item, names in categories.items()}
+    example = f"such as {quoted(others[0])} as {quoted(spelt[others[0]])}"
+    return [f"Read {counted(len(others), 'category name')} as another that is spelt nearly alike, {example}."]
 
 
 def _first_values(sources: list[Rows], key: str) -> dict[str, str] | None:
