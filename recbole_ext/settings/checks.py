@@ -85,6 +85,8 @@ def _check_sources(values: dict[str, Any]) -> None:
 def _check_training(values: dict[str, Any], model: ModelEntry) -> None:
     if values["learner"] == "sparse_adam" and model.stock:
         raise UserError(f"{model.name} has dense gradients, which sparse_adam cannot use. Set learner=adam.")
+    if model.stock and model.needs.softmax_only and values["loss_type"] != "CE":
+        raise UserError(f"{model.name} has only a softmax loss. Set loss_type=CE.")
     for loop, most in LOOPS.items() if model.stock else ():
         if isinstance(values.get(loop), int | float) and values[loop] > most:
             raise UserError(f"{loop}={quoted(values[loop])} is not valid: it should be at most {most:,}.")

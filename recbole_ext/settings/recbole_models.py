@@ -14,6 +14,7 @@ class Needs:
     trains_on_users: bool = False
     history_negatives: bool = False  # its loss reads a negative beside each item of the history
     ratings: bool = False
+    softmax_only: bool = False  # with another loss it ends the process, with status 0
     any_history: bool = False  # a general model that serves without knowing the user
     item_pair_bytes: int = 0  # of a matrix that it holds whole
     user_item_bytes: int = 0
@@ -36,6 +37,7 @@ NEEDS = {
     "diffrec": Needs(trains_on_users=True, keys=("norm",)),
     "fearec": Needs(keys=("tau", "use_filter", "contrast", "sim")),
     **dict.fromkeys(("lightgcn", "simplex"), Needs(keys=("require_pow",))),
+    **dict.fromkeys(("sasreccpr", "gru4reccpr"), Needs(softmax_only=True)),
     "hrm": Needs(keys=("reg_weight",)),
     "din": Needs(ml_100k_features=_DIN_FEATURES),
     "dien": Needs(ml_100k_features=_DIN_FEATURES, history_negatives=True),
