@@ -78,13 +78,13 @@ def test_each_run_writes_into_its_own_folder_alone(small, tmp_path):
 
 
 def test_nothing_is_overwritten(run, small, tmp_path):
-    before = {path: path.read_bytes() for path in run.path.iterdir()}
+    before = {path: path.read_bytes() for path in run.path.rglob("*") if path.is_file()}
     with pytest.raises(UserError, match="finished run"):
         train("Pop", **small, output_dir=run.path)
     with pytest.raises(UserError, match="finished run"):
         evaluate(run.path, output_dir=run.path)
     assert resume(run.path) == run
-    assert {path: path.read_bytes() for path in run.path.iterdir()} == before
+    assert {path: path.read_bytes() for path in run.path.rglob("*") if path.is_file()} == before
 
     (tmp_path / "users.csv").write_text("mine")
     with pytest.raises(UserError, match=r"would overwrite users\.csv"):

@@ -31,12 +31,14 @@ from recbole_ext.settings.roles import Role
 def train(model: Any = None, dataset: str | None = None, config_files: ConfigFiles = None, **options: Any) -> Run:
     """Train and test a model, given by name or as a class. `options` are any settings; they overrule the files."""
     settings = resolve_call(model, dataset, config_files, options)
+    nodes.bring_to_first(settings.values["output_dir"])
     return carry_out(settings, nodes.by_first(lambda: Run.new(settings, restartable=nodes.several())))
 
 
 def resume(run: str | Path, **options: Any) -> Run:
     """Go on from the last complete epoch, to the result that an uninterrupted run has. A finished run is left alone."""
     refuse_other_keys(options, keys_for(Role.MACHINE) | {"metrics"}, "resume")
+    nodes.bring_to_first(run)
     started = nodes.by_first(lambda: Run.existing(run))
     saved, finished = nodes.by_first(lambda: (started.settings, started.finished))
     if finished:
@@ -96,7 +98,7 @@ def _way_on(settings: Settings, run: Run) -> str:
 def running(settings: Settings) -> Iterator[None]:
     """Borrow the process, and show the log. One message tells of a failure within RecBole, or of a lack of memory."""
     try:
-        with borrowed(), logging_to_terminal(settings.values["state"]):
+        with borrowed(), logging_to_terminal(settings.values["state"]), nodes.in_touch():
             yield
     except (UserError, OSError):
         raise
@@ -105,12 +107,11 @@ def running(settings: Settings) -> Iterator[None]:
         if re.search("MemoryError|can't allocate memory", cause):
             sizes = "train_batch_size, eval_batch_size, MAX_ITEM_LIST_LENGTH or the model's size"
             raise UserError(f"The run is out of memory. Lower {sizes}.") from error
-        if nodes.several() and re.search("Connection (closed|reset)|Broken pipe|^Dist(Backend|Network|Store)", cause):
-            raise UserError(
-                "Another process of this run has stopped, or cannot be reached. To go on from the last complete epoch, "
-                "start the same command on every node, with the run's folder as --output_dir."
-            ) from error
         files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
         if settings.model.stock and any(file.is_relative_to(RECBOLE) for file in files):
-            raise UserError(f"{settings.model.name} fails on this data with these settings: {cause}") from error
+            name = settings.model.name
+            raise UserError(
+                f"{name} fails on this data with these settings: {cause.rstrip('.')}. Check the model's own settings, "
+                f"such as sizes that must agree, against RecBole's properties/model/{name}.yaml."
+            ) from error
         raise

@@ -22,6 +22,7 @@ from recbole_ext.runs import nodes
 from recbole_ext.runs.folder import CURVES, FINGERPRINT, METRICS, Run, decisive
 from recbole_ext.runs.own_keys import confirm_keys
 from recbole_ext.runs.testing import Results, measure
+from recbole_ext.runs.tracking import tracked
 from recbole_ext.settings.resolve import Settings, resolve_saved
 from recbole_ext.storage import checkpoints, saved
 from recbole_ext.training import stages
@@ -60,7 +61,7 @@ def train(settings: Settings, run: Run, resuming: bool = False) -> Run:
     evaluator = prepare(settings)
     config, dataset = evaluator.config, evaluator.dataset
     _require_alike(dataset)
-    with nodes.holding(run):
+    with nodes.holding(run), tracked(config, run):
         if not nodes.by_first(lambda: _begin(run, dataset, resuming)):
             return run
         sizes = (f"{count:,}" for count in (dataset.user_num - 1, dataset.item_num - 1, len(dataset.events)))
@@ -129,7 +130,7 @@ def evaluate(settings: Settings, source: Run, run: Run, changes: dict[str, Any])
     evaluator = Evaluator(dataset.config.adapter_class(saved.load_model(validated, changes).adapter.model, dataset))
     retrained = _with_validation_events(saved.load_model(tested, changes).adapter.model, dataset) if again else None
     _require_alike(dataset)
-    with nodes.holding(run):
+    with nodes.holding(run), tracked(dataset.config, run):
         if changes.get("budget") is not None and dataset.config["budget"] == "auto":
             choose_budget(evaluator)
             if retrained:

@@ -5,15 +5,23 @@ from __future__ import annotations
 import atexit
 import logging
 import os
+import re
+import secrets
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from recbole_ext.errors import UserError
 from recbole_ext.files import scratch_folder
-from recbole_ext.runs.folder import CONFIG, Run
+from recbole_ext.runs.folder import CONFIG, FINGERPRINT, Run
 
 Result = TypeVar("Result")
+_LOST = (
+    "Another process of this run has stopped, or cannot be reached. To go on from the last complete epoch, "
+    "start the same command on every node, with the run's folder as --output_dir."
+)
 
 
 def several() -> bool:
@@ -29,12 +37,44 @@ def join() -> Any:
     from torch import cuda, distributed
 
     if several() and not distributed.is_initialized():
-        on_gpus = cuda.is_available() and distributed.is_nccl_available()
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo")
+        backend = "cpu:gloo,cuda:nccl" if cuda.is_available() and distributed.is_nccl_available() else "gloo"
+        store, rank, size = next(distributed.rendezvous("env://"))
+        own = distributed.PrefixStore(_name_of_attempt(store, rank, size), store)
+        distributed.init_process_group(backend, store=own, rank=rank, world_size=size)
         atexit.register(distributed.destroy_process_group)
     return distributed
 
 
+def _name_of_attempt(store: Any, rank: int, size: int) -> str:
+    """A new name that the living processes share. After a restart, the store still holds dead ones' addresses."""
+    token = secrets.token_hex(8)
+    if rank:
+        store.set(f"asking/{rank}", token)
+        name = store.get(f"answer/{token}").decode()
+        store.add(f"joined/{name}", 1)
+        return name
+    deadline = time.monotonic() + store.timeout.total_seconds()
+    while store.add(f"joined/{token}", 0) < size - 1:
+        if time.monotonic() > deadline:
+            raise UserError(_LOST)
+        for asker in store.multi_get([f"asking/{other}" for other in range(1, size)]):
+            store.set(f"answer/{asker.decode()}", token)
+        time.sleep(0.05)
+    return token
+
+
+@contextmanager
+def in_touch() -> Iterator[None]:
+    """Tell of a lost process in our words."""
+    try:
+        yield
+    except RuntimeError as error:
+        if several() and re.search("^Dist|[Gg]loo|NCCL|Connection (closed|reset)", f"{type(error).__name__} {error}"):
+            raise UserError(_LOST) from error
+        raise
+
+
+@in_touch()
 def by_first(call: Callable[[], Result]) -> Result:
     """The first process makes the call, and all get its result or its refusal."""
     if not several():
@@ -79,16 +119,39 @@ def holding(run: Run) -> Iterator[None]:
 @contextmanager
 def mirrored(run: Run) -> Iterator[Run]:
     """The run, for reading. The processes but the first get a temporary copy of its settings, figures and weights."""
-
-    def contents() -> dict[str, bytes]:
-        paths = (path for pattern in (CONFIG, "*.json", "*.pt") for path in run.path.glob(pattern))
-        return {path.name: path.read_bytes() for path in paths if several()}
-
-    files = by_first(contents)
+    files = by_first(lambda: _contents(run) if several() else {})
     with ExitStack() as stack:
         if not is_first():
             run = Run(stack.enter_context(scratch_folder()))
-            for name in files:
-                (run.path / name).write_bytes(files[name])
+            _write(files, run)
         files.clear()
         yield run
+
+
+@in_touch()
+def bring_to_first(path: str | Path | None) -> None:
+    """Copy an unfinished run to the first process from any other, because a restart may rank the nodes anew."""
+    if not several():
+        return
+    run, distributed = Run(Path(path).expanduser()) if path else None, join()
+    states: list[Any] = [None] * distributed.get_world_size()
+    distributed.all_gather_object(
+        states, run and ("finished" if run.finished else "begun" if run.started else "absent")
+    )
+    if run and states[0] == "absent" and "begun" in states and None not in states:
+        files = [_contents(run) if distributed.get_rank() == states.index("begun") else {}]
+        distributed.broadcast_object_list(files, states.index("begun"))
+        by_first(run.check_free)
+        by_first(lambda: _write(files[0], run))
+
+
+def _contents(run: Run) -> dict[str, bytes]:
+    """The fingerprint, which marks a folder as a run's, is last."""
+    paths = (path for pattern in (CONFIG, "*.pt", "*.json") for path in run.path.glob(pattern))
+    return {path.name: path.read_bytes() for path in sorted(paths, key=lambda path: path.name == FINGERPRINT)}
+
+
+def _write(files: dict[str, bytes], run: Run) -> None:
+    run.path.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (run.path / name).write_bytes(content)
