@@ -130,8 +130,7 @@ def test_one_file_for_validation_and_test_gives_the_figures_of_validation(folder
     test, valid = run.metrics["test"], run.metrics["valid"]
     assert test["hit@20"] > 0.5
     assert "have chosen the model" in caplog.text
-    if not run.metrics["protocol"].get("fitted_on_validation"):
-        assert test == pytest.approx(valid)
+    assert test == pytest.approx(valid)
     assert len(Recommender.load(run.path).recommend_for_user("u0", 3).items) == 3
 
 
@@ -141,7 +140,7 @@ def test_no_target_is_in_its_own_history_however_the_files_overlap(folder):
     events = loaded(data).events
     assert sorted(events.cases(TEST).histories.lengths) == sorted(len(each) - 1 for each in HISTORIES)
     assert (events.count_cases(VALID), (events.phases == TRAIN).sum()) == (60, len(lines(slice(-2))))
-    with pytest.raises(UserError, match="retrain_with_valid=False"):
+    with pytest.raises(UserError, match="retrain_with_valid=True would train on them"):
         loaded(data, retrain_with_valid=True)
     folder(train_inter=table())
     with pytest.raises(UserError, match="The training file holds the test file's rows"):
@@ -218,6 +217,11 @@ def test_times_that_differ_in_the_file_keep_their_order(folder, kind, form):
     dataset = loaded(folder(inter=HEADER.replace("float", kind) + "".join(rows)), baskets=False)
     assert "".join(dataset.item_tokens[dataset.events.items]) == "abcdef"
     assert (np.diff(dataset.events.times) > 0).tolist() == [True] * 4 + [False]
+
+
+def test_ids_that_differ_only_in_spaces_are_reported(folder, caplog):
+    loaded(folder(inter=table() + "u0\ti1 \t99\n"))
+    assert "'i1 ' and 'i1' are two ids" in caplog.text
 
 
 def test_one_time_for_every_row_is_no_basket(folder):

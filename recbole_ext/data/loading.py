@@ -88,8 +88,15 @@ class LoadedDataset(SequentialDataset):
                 self.field2seqlen[field] = longest = max(map(len, frame[field]), default=0)
                 what = f"{filepath}: {quoted(field)}, with each row as long as the longest ({longest:,}),"
                 require_memory(what, 8 * len(frame) * longest, "Cut it with seq_len, or leave it out of load_col")
-        for field in (self.uid_field, self.iid_field):
-            frame = _without(frame, frame[field].isna(), field, filepath) if field in frame else frame
+        for field in filter(frame.columns.__contains__, (self.uid_field, self.iid_field)):
+            frame, ids = _without(frame, frame[field].isna(), field, filepath), frame[field].cat.categories
+            if twin := next((each for each in ids.tolist() if each != each.strip() and each.strip() in ids), None):
+                log.warning(
+                    "%s: %s and %s are two ids. Remove the spaces if they are one.",
+                    filepath,
+                    quoted(twin),
+                    quoted(twin.strip()),
+                )
         return frame
 
     def _read_events(self, file: AtomicFile, columns: list[str]) -> pd.DataFrame:
@@ -136,6 +143,10 @@ class LoadedDataset(SequentialDataset):
             if field in aliases and "token" not in self.field2type[field].value:
                 raise UserError(f"{setting} names the column {quoted(field)}. Give that the type token or token_seq.")
         super()._init_alias()
+        aliased = {field for alias in self.alias.values() for field in alias}  # RecBole's rest omits additional files
+        self._rest_fields = [
+            name for name, kind in self.field2type.items() if "token" in kind.value and name not in aliased
+        ]
 
     def _data_processing(self) -> None:
         if self.inter_feat.empty:

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 VALID_SHARE = 0.1  # of the training cases, as in RecBole's session example
 # A file repeats another from this share of its rows. Without times, a repeat purchase looks like a repeated row.
 REPEATED, REPEATED_WITHOUT_TIMES = 0.9, 1.0
+_LEARN_FROM_VALIDATION = {"retrain_with_valid": True, "fit_slow_on": "validation"}
 
 
 class Parts:
@@ -34,8 +35,12 @@ class Parts:
         self.lacks_validation = len(sizes) == 2 or self._within(VALID, TRAIN)
         self.shared = not self.lacks_validation and (self._within(TEST, VALID) or self._within(VALID, TEST))
         self.kept = np.flatnonzero((self.phases != VALID) | (not self.lacks_validation))
-        if self.shared and config["retrain_with_valid"]:
-            raise UserError("The validation file holds the test rows. Set retrain_with_valid=False, or leave it out.")
+        for key, value in _LEARN_FROM_VALIDATION.items():
+            if self.shared and config[key] == value:
+                raise UserError(
+                    f"The validation file holds the test rows, so {key}={value} would train on them. "
+                    "Leave out that setting, or that file."
+                )
         if self.shared:
             log.warning(
                 "The validation and test files hold the same rows, so the test figures have chosen the model, and "

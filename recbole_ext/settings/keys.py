@@ -118,7 +118,7 @@ class _Nested(BaseModel):
 class EvalArgs(_Nested):
     split: dict[Literal["LS", "RS", "TS"], Any] | None = None
     group_by: str | None = None
-    order: Literal["TO", "RO"] = "TO"
+    order: Annotated[Literal["TO", "RO"], BeforeValidator(lambda order: str(order).upper())] = "TO"
     mode: Mode | dict[Literal["valid", "test"], Mode] | None = None
 
 
@@ -217,7 +217,8 @@ TRANSFORM_KEYS = {"mask_itemseq": "mask_ratio", "crop_itemseq": "eta", "reorder_
 
 _UNUSED = """neg_sampling training_neg_sample_num eval_setting config_file nproc world_size ip port offset group_offset
 checkpoint_dir save_dataset dataset_save_path save_dataloaders dataloaders_save_path valid_metric_bigger enable_scaler
-MODEL_TYPE MODEL_INPUT_TYPE device eval_type single_spec local_rank"""
+MODEL_TYPE MODEL_INPUT_TYPE device eval_type single_spec local_rank valid_neg_sample_args test_neg_sample_args
+MASK_ITEM_SEQ MASK_INDEX POS_ITEMS NEG_ITEMS"""
 
 COMMON = declared(RunKeys, RecBoleKeys) | dict.fromkeys(_UNUSED.split(), Setting(Any, Role.UNUSED, ""))
 NETWORK = declared(*GROUPS)  # each applies to the models whose file gives it a default
