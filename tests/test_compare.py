@@ -67,7 +67,8 @@ def test_p_values_equal_scipys_on_users_csv(made, group, masked, metric, column)
     _, *rows = section.select(masked, group, metric).values()
     assert [row.p_value for row in rows] == pytest.approx([test.pvalue for test in tests], rel=1e-6, abs=0)
     for row, test in zip(rows, tests, strict=True):
-        assert [row.gain_low, row.gain_high] == pytest.approx(np.array(test.confidence_interval()) / reference.mean())
+        interval = np.array(test.confidence_interval()) / reference.mean()
+        assert [row.gain_low, row.gain_high] == pytest.approx(interval.clip(min=-1))
     low, high = sorted(rows, key=lambda row: row.p_value)
     assert (low.p_holm, high.p_holm) == (min(1, 2 * low.p_value), max(low.p_holm, high.p_value))
 

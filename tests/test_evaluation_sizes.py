@@ -1,6 +1,7 @@
 """Very long histories and items with very many categories give the plain results, in bounded memory."""
 
 import tracemalloc
+from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,15 +9,17 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cosine
 from scipy.stats import entropy
 from support import build, write_dataset
 
 from recbole_ext import UserError
 from recbole_ext.data.events import TEST
+from recbole_ext.evaluation import sampling
 from recbole_ext.evaluation.evaluator import Query
 from recbole_ext.evaluation.sampling import draw_negatives
 from recbole_ext.metrics import loads
-from recbole_ext.metrics.categories import CategoryCoverage, CategoryEntropy
+from recbole_ext.metrics.categories import CategoryCoverage, CategoryEntropy, IntraListDiversity
 from recbole_ext.metrics.lists import Lists
 from recbole_ext.ranking import diversity
 
@@ -53,9 +56,17 @@ def test_cases_that_share_a_long_history_are_masked_without_a_copy_each(tmp_path
         assert (ranking.ranks[row] == 0) == (cases.targets[row] in seen)
 
 
-def test_too_many_negatives_are_refused(toy):
-    with pytest.raises(UserError, match="Use mode=full, or at most uni2500000"):
-        build("Pop", toy, eval_args={"mode": "uni1000000000"})
+def test_too_many_negatives_are_refused_before_training(toy, monkeypatch):
+    monkeypatch.setattr(sampling, "MAX_NEGATIVES", 10_000)
+    with pytest.raises(UserError, match="Use mode=full, or at most uni50"):
+        build("Pop", toy, eval_args={"mode": "uni51"})
+
+
+def test_a_history_of_every_item_gets_no_negatives_and_costs_the_others_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "BLOCK", 70)
+    data = write_dataset(tmp_path, "full", [[0, 1, 2, 3], [*range(9), 0, 1], [*range(7)]], None)
+    negatives = draw_negatives(build("Pop", data).dataset.events.cases(TEST), np.ones(10), "uni50", True, 0)
+    assert [set(row) for row in negatives.tolist()] == [{5, 6, 7, 8, 9}, {0}, {8, 9}]
 
 
 @given(st.integers(0, 999))
@@ -73,6 +84,9 @@ def test_wide_items_and_blocks_change_no_metric_and_no_list(seed):
         expected = [entropy(load) if load.any() else 0 for load in weights[items].sum(1)]
         assert CategoryEntropy(lists_of(items, weights)) == pytest.approx(expected)
         assert CategoryCoverage(lists_of(items, weights)) == pytest.approx(member[items].any(1).mean(1))
+        pairs = [[*combinations(member[row][member[row].any(1)] * 1.0, 2)] for row in items]
+        distances = [np.mean([cosine(*pair) for pair in each]) if each else 0 for each in pairs]
+        assert IntraListDiversity(lists_of(items, weights)) == pytest.approx(distances, abs=1e-9)
         shares = member[items].sum(1) / 3
         authors = -(shares * np.log(np.where(shares, shares, 1))).sum(1)
         assert CategoryEntropy(lists_of(items, weights, "authors")) == pytest.approx(authors)

@@ -81,6 +81,10 @@ def test_a_mistaken_metric(toy):
     def NDCG(lists):
         return 0
 
-    for function, message in ((Wide, "one for each of the 200 cases"), (NDCG, "named NDCG already")):
+    def Worded(lists):
+        return "good"
+
+    mistakes = {Wide: "one for each of the 200 cases", NDCG: "named NDCG already", Worded: "gave a str"}
+    for function, message in mistakes.items():
         with pytest.raises(UserError, match=message):
             train("Pop", **toy, metrics=[function])

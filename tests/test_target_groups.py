@@ -62,4 +62,4 @@ def test_a_run_without_the_kinds_prints_and_compares(shop):
     section = DatasetResults("shop", runs, score("shop", runs), [], ["ndcg@10"])
     (row,) = section.select(metrics["protocol"]["mask_seen"], "item/head", "ndcg@10").values()
     assert (row.model, row.mean, row.gain) == ("newer", run.metrics["groups"]["item"]["head"]["ndcg@10"], None)
-    assert any("Head items" in cells for table in section.tables() for cells in table.rows)
+    assert any(cells[0].startswith("Head items") for table in section.tables() for cells in table.rows)

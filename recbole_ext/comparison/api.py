@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import PositiveInt
 
-from recbole_ext.comparison.captions import entry_notes
+from recbole_ext.comparison.captions import entry_notes, methods_among
 from recbole_ext.comparison.experiment import find_yaml, read_experiment
 from recbole_ext.comparison.plan import Entry, plan
 from recbole_ext.comparison.pool import Pool
@@ -34,7 +34,7 @@ HOME = Path("runs", "compare")
 
 @dataclass(frozen=True)
 class Comparison:
-    """`failures` has a sentence for each run that was lost. As a string, it is the terminal's tables."""
+    """`failures` has a sentence for each run that was lost. As a string, it is the main table."""
 
     title: str
     path: Path
@@ -48,7 +48,7 @@ class Comparison:
     def __repr__(self) -> str:
         from recbole_ext.comparison.formats import terminal
 
-        return terminal(self.sections)
+        return terminal(self.title, self.sections)
 
 
 def compare(
@@ -104,7 +104,9 @@ def compare(
             raise UserError(f"{path} holds a single run, whose report would be lost. Choose another --output_dir.")
         path.mkdir(parents=True, exist_ok=True)
         pool.complete(entries, at_once)
-        sections = [_section(each, pool, metrics) for each, metrics in zip(by_dataset, shown, strict=True)]
+        sections = [
+            _section(each, pool, metrics, form.methods) for each, metrics in zip(by_dataset, shown, strict=True)
+        ]
         comparison = Comparison(form.title, path, sections, _failures(entries, pool))
         _write(comparison, entries[0].settings.values["report"])
     return comparison
@@ -132,7 +134,7 @@ def _failures(entries: list[Entry], pool: Pool) -> list[str]:
     ]
 
 
-def _section(entries: list[Entry], pool: Pool, columns: list[str]) -> DatasetResults:
+def _section(entries: list[Entry], pool: Pool, columns: list[str], methods: list[str] | None) -> DatasetResults:
     from recbole_ext.comparison.dataset_results import DatasetResults
     from recbole_ext.comparison.gains import score
 
@@ -153,7 +155,8 @@ def _section(entries: list[Entry], pool: Pool, columns: list[str]) -> DatasetRes
     notes = entry_notes([entry for entry in entries if runs[entry.label]] or entries) + _failures(entries, pool)
     if not runs[entries[0].label]:
         notes.append("The reference has no finished run, so there are no gains.")
-    return DatasetResults(dataset, runs, score(dataset, runs), notes, columns)
+    smaller = [each.key for each in entries[0].settings.metrics if each.smaller]
+    return DatasetResults(dataset, runs, score(dataset, runs), notes, columns, methods_among(entries, methods), smaller)
 
 
 def _write(comparison: Comparison, report: bool) -> None:
@@ -163,7 +166,8 @@ def _write(comparison: Comparison, report: bool) -> None:
     before = [path.read_bytes() for path in compared if path.exists()]
     formats.write_rows(compared[0], comparison.rows)
     write_text(compared[1], formats.markdown(comparison.title, comparison.sections))
-    write_text(comparison.path / "results.tex", formats.latex(comparison.sections))
+    write_text(comparison.path / "results.tex", formats.latex(comparison.title, comparison.sections))
+    write_text(comparison.path / "details.tex", formats.latex_details(comparison.title, comparison.sections))
     if before != [path.read_bytes() for path in compared]:
         page.unlink(missing_ok=True)
     if report and not page.exists():

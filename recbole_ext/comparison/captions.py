@@ -32,6 +32,19 @@ def entry_notes(entries: list[Entry]) -> list[str]:
     return notes + ([f"Lists are selected with {_listing(strengths)}."] if selected else [])
 
 
+def input_notes(inputs: dict[str, list[str] | None]) -> list[str]:
+    """A sentence on what each label's model read. Runs of earlier releases do not say."""
+    labels = _labels_by({label: ", ".join(read or ["not recorded"]) for label, read in inputs.items()})
+    return [f"Inputs: {_listing(labels) if len(labels) > 1 else next(iter(labels))}."] if labels else []
+
+
+def methods_among(entries: list[Entry], named: list[str] | None) -> list[str]:
+    """The labels that are no baselines: those `named`, else users' models and those with a control, else the last."""
+    others = entries[1:]
+    own = [entry.label for entry in others if entry.settings.model.control or entry.settings.model.origin == "user"]
+    return named if named is not None else own or [entry.label for entry in others[-1:]]
+
+
 def _labels_by(properties: dict[str, str]) -> dict[str, list[str]]:
     labels = defaultdict(list)
     for label, value in properties.items():

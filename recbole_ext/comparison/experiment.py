@@ -71,6 +71,10 @@ class Experiment(_Form):
     """The metrics that the tables show; the first is also shown for each user group."""
     entries: Annotated[list[EntryForm], Field(min_length=1), BeforeValidator(_entries)]
     """The first is the reference."""
+    methods: (
+        Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] | None
+    ) = None
+    """The labels that the main table sets against the strongest of the others."""
 
 
 def find_yaml(reference: str | Path, shipped: str) -> Path:

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import re
-import textwrap
-from dataclasses import astuple, fields
+from dataclasses import astuple, fields, replace
 from pathlib import Path
 
 from recbole_ext.comparison.dataset_results import METHOD, DatasetResults
 from recbole_ext.comparison.gains import Row
+from recbole_ext.comparison.paper_tables import efficiency, stacked_results, wide_results
 from recbole_ext.files import spreadsheet_text, write_csv
-from recbole_ext.report.text_table import for_terminal, grid
+from recbole_ext.report.latex import floats
+from recbole_ext.report.text_table import TextTable, for_terminal, grid, marked
 
 CSV_COLUMNS = [field.name for field in fields(Row) if field.name not in ("gain_low", "gain_high")]
-_LATEX = str.maketrans(
-    {sign: f"\\{sign}" for sign in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}
-)
+MAX_WAITING_FLOATS = 12  # LaTeX holds only so many before it must place them
+_PREAMBLE = "% Needs \\usepackage{booktabs}.\n\n"
 # Markup, and what GitHub would turn into a link. A bracket is harmless unless it closes a link's text.
 _MARKDOWN = re.compile(r"[\\`*_|~$#]|\](?=[(\[:])|:(?=//)|(?<=www)\.|^[-+]\s|(?<=^\d)[.)](?=\s)")
 
@@ -27,38 +25,46 @@ def write_rows(path: Path, rows: list[Row]) -> None:
     write_csv(path, CSV_COLUMNS, ([spreadsheet_text(c) if isinstance(c, str) else c for c in row] for row in cells))
 
 
-def terminal(sections: list[DatasetResults]) -> str:
-    blocks: list[str] = []
-    for section in sections:
-        blocks += map(for_terminal, section.tables())
-        blocks.append("\n".join(textwrap.fill(note, 120, subsequent_indent="  ") for note in section.every_note))
-    return "\n\n".join([*blocks, textwrap.fill(METHOD, 120)])
+def terminal(title: str, sections: list[DatasetResults]) -> str:
+    table = stacked_results(title, sections, "The best figure is in [brackets], and the second in (parentheses).")
+    rest = "results.md in the comparison's folder also has intervals, groups, unmasked figures, sizes and speeds."
+    return for_terminal(replace(table, notes=[*table.notes, rest]))
 
 
 def markdown(title: str, sections: list[DatasetResults]) -> str:
-    blocks = [f"# {_markdown(title)}", _markdown(METHOD)]
+    tables = (stacked_results("Main results", sections), efficiency(sections))
+    blocks = [f"# {_markdown(title)}", *(_markdown_table("##", table) for table in tables if table.rows)]
     for section in sections:
-        blocks += [f"## {_markdown(section.dataset)}", "\n".join(f"- {_markdown(note)}" for note in section.every_note)]
-        for table in section.tables():
-            blocks += [f"### {_markdown(table.title)}", _markdown(table.caption), grid(table, "pipe", _markdown)]
+        blocks += [f"## {_markdown(section.dataset)}", _markdown(METHOD)]
+        blocks += [_markdown_table("###", table) for table in section.tables()]
     return "\n\n".join(blocks) + "\n"
 
 
-def latex(sections: list[DatasetResults]) -> str:
-    """Each table stands alone, so its caption holds every note."""
-    blocks = []
-    for section in sections:
-        for table in section.tables():
-            caption = _latex(" ".join([f"{table.title}.", table.caption, *section.every_note, METHOD]))
-            body = grid(table, "latex_raw", _latex)
-            blocks.append(f"\\begin{{table}}\n\\centering\\small\n\\caption{{{caption}}}\n{body}\n\\end{{table}}\n")
-    return "\n".join(blocks)
+def latex(title: str, sections: list[DatasetResults]) -> str:
+    """The tables for the body of a paper."""
+    tables = {"main": wide_results(title, sections), "efficiency": efficiency(sections)}
+    return _floats(title, tables)
+
+
+def latex_details(title: str, sections: list[DatasetResults]) -> str:
+    """The tables for its appendix."""
+    tables = [replace(table, notes=[METHOD]) for section in sections for table in section.tables()]
+    return _floats(title, {f"details{number}": table for number, table in enumerate(tables, 1)})
+
+
+def _floats(title: str, tables: dict[str, TextTable]) -> str:
+    prefix = "-".join(re.findall("[a-z0-9]+", title.lower())[:4]) or "results"
+    every = [each for name, table in tables.items() if table.rows for each in floats(table, f"tab:{prefix}-{name}")]
+    breaks = ("\\clearpage\n" * (number > 0 and number % MAX_WAITING_FLOATS == 0) for number in range(len(every)))
+    return _PREAMBLE + "\n".join(map(str.__add__, breaks, every))
+
+
+def _markdown_table(level: str, table: TextTable) -> str:
+    body = grid(table, "pipe", lambda cell: marked(cell, _markdown, "**%s**", "<ins>%s</ins>"), table.rows)
+    notes = "\n".join(f"- {_markdown(note)}" for note in table.notes)
+    return "\n\n".join(filter(None, [f"{level} {_markdown(table.title)}", _markdown(table.caption), body, notes]))
 
 
 def _markdown(text: str) -> str:
     plain = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return _MARKDOWN.sub(r"\\\g<0>", plain)
-
-
-def _latex(text: str) -> str:
-    return text.translate(_LATEX)

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
+from recbole_ext.comparison.run_cases import Cell, RunCases
 from recbole_ext.evaluation.significance import holm, paired_test
-from recbole_ext.metrics.lists import Lists
-from recbole_ext.metrics.registry import registry
-from recbole_ext.runs.folder import USERS, Run
-
-Cell = tuple[bool, str, str]  # masked, group, metric
+from recbole_ext.runs.folder import Run
 
 
 @dataclass
@@ -36,73 +33,67 @@ class Row:
     gain_high: float | None = None
 
 
+class Seeds:
+    """The finished runs of one label, and the cells that all of them have."""
+
+    def __init__(self, dataset: str, label: str, runs: list[Run]) -> None:
+        self.dataset, self.label, self.runs = dataset, label, [RunCases(run) for run in runs]
+        self.cells = [
+            cell for first in self.runs[:1] for cell in first.cells if all(cell in run.cells for run in self.runs)
+        ]
+
+    def measure(self, cell: Cell) -> tuple[Row, np.ndarray | None]:
+        """The row without a gain, and each user's mean over the seeds."""
+        means, by_user = zip(*(run.measure(cell) for run in self.runs), strict=True)
+        deviation = float(np.std(means, ddof=1)) if len(means) > 1 else None
+        recipe = self.runs[0].metrics["recipe"]
+        row = Row(self.dataset, self.label, recipe, *cell, float(np.mean(means)), deviation, len(means))
+        return row, None if by_user[0] is None else np.mean(by_user, 0)
+
+    def against(self, reference: Seeds, cell: Cell) -> Row:
+        row, users = self.measure(cell)
+        if reference is not self and cell in reference.cells and row.metric != "slow_rate":
+            base, base_users = reference.measure(cell)
+            _set_gain(row, users, base.mean, base_users)
+        return row
+
+
 def score(dataset: str, runs: dict[str, list[Run]]) -> list[Row]:
     """The rows of one dataset, from each label's finished runs. The first label is the reference."""
     rows: list[Row] = []
-    reference: dict[Cell, tuple[float, np.ndarray | None]] = {}
-    families: dict[Cell, dict[int, float]] = defaultdict(dict)
-    for index, (label, seeds) in enumerate(runs.items()):
-        measured = [_measure(run) for run in seeds]
-        recipe = seeds[0].metrics["recipe"] if seeds else ""
-        for cell in measured[0] if seeds else ():
-            if not all(cell in each for each in measured):  # an older run has fewer groups
-                continue
-            means, by_user = zip(*(each[cell] for each in measured), strict=True)
-            deviation = float(np.std(means, ddof=1)) if len(means) > 1 else None
-            row = Row(dataset, label, recipe, *cell, float(np.mean(means)), deviation, len(means))
-            users = None if by_user[0] is None else np.mean(by_user, 0)
-            if index == 0:
-                reference[cell] = row.mean, users
-            elif cell in reference and row.metric != "slow_rate":
-                _set_gain(row, users, *reference[cell])
-            if row.p_value is not None:
-                families[cell][len(rows)] = row.p_value
-            rows.append(row)
+    reference = None
+    for label, finished in runs.items():
+        seeds = Seeds(dataset, label, finished)
+        reference = reference or seeds
+        rows += [seeds.against(reference, cell) for cell in seeds.cells]
+    return _corrected(rows)
+
+
+def score_against(dataset: str, runs: dict[str, list[Run]], labels: list[str], rivals: dict[Cell, str]) -> list[Row]:
+    """The rows of these labels, with the gain in each cell over the label that `rivals` gives for it."""
+    references = {label: Seeds(dataset, label, runs[label]) for label in set(rivals.values())}
+    every = (Seeds(dataset, label, runs[label]) for label in labels)
+    return _corrected(
+        seeds.against(references[rivals[cell]], cell) for seeds in every for cell in rivals if cell in seeds.cells
+    )
+
+
+def _corrected(rows: Iterable[Row]) -> list[Row]:
+    listed, families = list(rows), defaultdict(list)
+    for row in listed:
+        if row.p_value is not None:
+            families[row.masked, row.group, row.metric].append((row, row.p_value))
     for family in families.values():
-        for place, adjusted in zip(family, holm(list(family.values())), strict=True):
-            rows[place].p_holm = adjusted
-    return rows
+        for (row, _), adjusted in zip(family, holm([p for _, p in family]), strict=True):
+            row.p_holm = adjusted
+    return listed
 
 
 def _set_gain(row: Row, users: np.ndarray | None, base: float, base_users: np.ndarray | None) -> None:
     if base or not row.mean:
-        row.gain = row.mean / base - 1 if base else 0.0
+        row.gain = (row.mean - base) / abs(base) if base else 0.0
     if users is not None and base_users is not None and (test := paired_test(users, base_users)):
         row.p_value = test.p_value
-        if scale := float(base_users.mean()):
-            row.gain_low, row.gain_high = test.low / scale, test.high / scale
-
-
-def _measure(run: Run) -> dict[Cell, tuple[float, np.ndarray | None]]:
-    """Each cell's mean over cases and, where users.csv has the metric for each case, each user's mean."""
-    metrics = run.metrics
-    ranks = dict.fromkeys(("rank", "rank_unmasked"), ("",))
-    cases = pd.read_csv(run.path / USERS, dtype={"user_id": str}, keep_default_na=False, na_values=ranks)
-    groups = {"all": (np.ones(len(cases), dtype=bool), metrics["test"])} | {
-        f"{view}/{kind}": ((cases[f"{view}_group"] == kind).to_numpy(), recorded)
-        for view, kinds in metrics["groups"].items()
-        for kind, recorded in kinds.items()
-        if recorded["cases"]
-    }
-    cells: dict[Cell, tuple[float, np.ndarray | None]] = {}
-    for masked in dict.fromkeys((metrics["protocol"]["mask_seen"], False)):
-        served = masked == metrics["protocol"]["mask_seen"]
-        for group, (members, recorded) in groups.items():
-            if not served:
-                recorded = metrics["test_unmasked"] if group == "all" else {}
-            targets = cases[members]  # a case of a basket has a row for each
-            firsts, n_targets = np.unique(targets["case_id"], return_index=True, return_counts=True)[1:]
-            users = pd.factorize(targets["user_id"].iloc[firsts])[0]
-            ranks = targets["rank" if served else "rank_unmasked"].fillna(0).to_numpy(int)
-            for metric in metrics["test"]:
-                name, _, k = metric.partition("@")
-                if (known := registry().get(name)) and known.ranks_only:
-                    values = Lists(int(k), ranks, n_targets).measure([known], [int(k)])[metric]
-                elif served and metric in targets:
-                    values = targets[metric].to_numpy(float)[firsts]
-                else:
-                    cells |= {(masked, group, metric): (recorded[metric], None)} if metric in recorded else {}
-                    continue
-                by_user = np.bincount(users, values) / np.bincount(users)
-                cells[masked, group, metric] = recorded.get(metric, float(values.mean())), by_user
-    return cells
+        if scale := abs(float(base_users.mean())):
+            floor = -1.0 if users.min() >= 0 else -np.inf  # what is never negative cannot lose more than all
+            row.gain_low, row.gain_high = max(floor, test.low / scale), test.high / scale

@@ -55,6 +55,9 @@ class Entry:
 def plan(experiment: Experiment, base: list[Layer], overrides: dict[str, Any]) -> list[Entry]:
     """`base` lies under the experiment's settings, and `overrides` over them."""
     forms = _labelled(experiment.entries)
+    for label in set(experiment.methods or ()) - forms.keys():
+        hint = did_you_mean(label, forms) or " Give the labels as a list."
+        raise UserError(f"`methods` names '{label[:80]}', which is no entry's label.{hint}")
     entries = []
     for dataset, for_dataset in experiment.datasets.items():
         made: dict[str, Entry] = {}

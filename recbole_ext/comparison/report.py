@@ -10,37 +10,40 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from recbole_ext.comparison.dataset_results import METHOD, DatasetResults
 from recbole_ext.comparison.gains import Row
+from recbole_ext.comparison.paper_tables import efficiency, stacked_results
 from recbole_ext.files import safe_name
 from recbole_ext.report.chart import GREY, Chart, Legend, colours, short
 from recbole_ext.report.page import Part, data_facts, write_page
 from recbole_ext.runs import figures
-from recbole_ext.runs.wording import metric_label
+from recbole_ext.runs.wording import example_tables, metric_label
 
 
 def write_comparison_report(folder: Path, title: str, sections: list[DatasetResults]) -> None:
-    write_page(folder, title, METHOD, [_part(section) for section in sections])
+    tables = [stacked_results("Main results", sections), efficiency(sections)]
+    write_page(folder, title, "", [Part("All datasets", {}, [], tables, []), *map(_part, sections)])
 
 
 def _part(section: DatasetResults) -> Part:
     if not section.rows:
         return Part(section.dataset, {}, section.notes, [], [])
-    metrics, headline = section.metrics, section.columns[0]
-    masked = metrics["protocol"]["mask_seen"]
-    runs = {label: seeds[0] for label, seeds in section.runs.items() if seeds}
+    metrics, headline, masked = section.metrics, section.columns[0], section.masked
+    seeds = {label: runs for label, runs in section.runs.items() if runs}
+    firsts = {label: runs[0] for label, runs in seeds.items()}
     groups = {group: section.select(masked, group, headline) for group in section.group_labels()}
-    by_group = {label: {name: rows[label].mean for name, rows in groups.items() if label in rows} for label in runs}
+    by_group = {
+        label: {name: rows[label].mean for name, rows in groups.items() if label in rows} for label in section.described
+    }
     charts = [
-        _gains(section.select(masked, "all", headline), list(runs)),
-        figures.learning(runs),
+        _gains(section.select(masked, "all", headline), list(seeds)),
+        figures.learning(firsts),
         *figures.groups(by_group, metrics["protocol"], headline),
-        figures.lengths(next(iter(runs.values()))),
-        figures.budgets(runs),
-        figures.diversity(runs),
+        figures.lengths(next(iter(firsts.values()))),
+        figures.budgets(seeds),
+        figures.diversity(seeds),
     ]
-    notes = [*section.every_note, "The learning, budget and diversity curves are those of each entry's first seed."]
-    folders = "\n".join(f"{label}: {run.path.name}" for label, seeds in section.runs.items() for run in seeds)
-    prefix = f"{safe_name(section.dataset)}-"
-    return Part(section.dataset, data_facts(metrics), notes, section.tables(), charts, prefix, {"Runs": folders})
+    folders = "\n".join(f"{label}: {run.path.name}" for label, runs in section.runs.items() for run in runs)
+    tables, prefix = [*section.tables(), *example_tables(firsts)], f"{safe_name(section.dataset)}-"
+    return Part(section.dataset, data_facts(metrics), [METHOD], tables, charts, prefix, {"Runs": folders})
 
 
 def _gains(rows: dict[str, Row], labels: list[str]) -> Chart | None:

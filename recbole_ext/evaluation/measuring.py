@@ -20,7 +20,7 @@ class MetricSet:
     def __init__(self, dataset: EventDataset, metrics: Iterable[Metric], topk: list[int]) -> None:
         self.metrics, self.topk = list({each.key: each for each in metrics}.values()), topk
         for metric in self.metrics:
-            if metric.categories:
+            if metric.categories or metric.needs_categories:
                 dataset.catalogue.require_categories(metric.name)
         events = dataset.events
         self._lists = partial(

@@ -20,16 +20,11 @@ def inputs_read(adapter: Adapter) -> list[str]:
         return list(own)
     config, inputs = adapter.config, adapter.config.inputs
     asked = {
-        "ids": True,
-        "times": inputs.times or (inputs.times_if_any and adapter.dataset.events.times is not None),
-        "titles": inputs.titles,
-        "categories": inputs.categories,
-        "vectors": inputs.vectors,
-        "baskets": inputs.baskets,
+        "times": inputs.times_if_any and adapter.dataset.events.times is not None,
         "ratings": config.settings.model.needs.ratings,
     }
     features = config["selected_features"] if "selected_features" in config.settings.defaults else None
-    return [*dict.fromkeys([*filter(asked.get, asked), *inputs.columns, *(features or ())])]
+    return [*dict.fromkeys(["ids", *inputs.words, *filter(asked.get, asked), *(features or ())])]
 
 
 def count_parameters(adapter: Adapter) -> int | None:

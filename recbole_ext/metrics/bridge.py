@@ -50,7 +50,9 @@ _RESOURCES: dict[str, Callable[[Any], Any]] = {
 def registered_class(name: str) -> type:
     if name.lower() not in register.metrics_dict:
         known = [each.__name__ for each in register.metrics_dict.values()]
-        raise UserError(f"There is no metric named '{name}'.{did_you_mean(name, known)} Name your own as file.py:Name.")
+        raise UserError(
+            f"There is no metric named '{name[:80]}'.{did_you_mean(name, known)} Name your own as file.py:Name."
+        )
     return register.metrics_dict[name.lower()]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import entr
 
 from recbole_ext.metrics.lists import Lists
-from recbole_ext.metrics.loads import by_blocks, list_loads
+from recbole_ext.metrics.loads import by_blocks, list_loads, n_categories
 from recbole_ext.metrics.registry import metric
 
 
@@ -38,3 +38,17 @@ def CategoryCoverage(lists: Lists) -> np.ndarray:
         return np.diff(loads.indptr) + n_lone
 
     return by_blocks(counts, weights, lists.items) / weights.shape[1]
+
+
+@metric(needs_categories=True)
+def IntraListDiversity(lists: Lists) -> np.ndarray:
+    """One minus the mean cosine between the category sets of two listed items. An item without any is left out."""
+    unit_vectors = lists.catalogue.category_weights.sqrt()
+
+    def distances(items: np.ndarray) -> np.ndarray:
+        sums, n_lone, lone = list_loads(unit_vectors, items)
+        n = np.count_nonzero(n_categories(unit_vectors, items), axis=1)
+        cosines = (sums.power(2).sum(1) + n_lone * lone**2 - n) / np.maximum(n * (n - 1), 1)
+        return np.where(n > 1, 1 - cosines, 0).clip(0, 1)
+
+    return by_blocks(distances, unit_vectors, lists.items)

@@ -53,10 +53,22 @@ class Lists:
             for lists in cuts if metric.cut_off else cuts[:1]:
                 key, value = metric.key + f"@{lists.k}" * metric.cut_off, metric.function(lists)
                 for name, each in value.items() if isinstance(value, dict) else [(key, value)]:
-                    values[name] = np.asarray(each, dtype=np.float64)
-                    if values[name].shape not in ((), (len(self),)) or (metric.code and np.isnan(values[name]).any()):
-                        raise UserError(
-                            f"The metric {metric.name} should give one number, or one for each of the {len(self):,} "
-                            f"cases, and no NaN. It gave an array of shape {values[name].shape}."
-                        )
+                    values[name] = self._checked(metric, each)
         return values
+
+    def _checked(self, metric: Metric, value: Any) -> np.ndarray:
+        try:
+            values = np.asarray(value, dtype=np.float64)
+        except (TypeError, ValueError, RuntimeError):
+            fault = f"a {type(value).__name__} that is no array of numbers"
+        else:
+            if values.shape not in ((), (len(self),)):
+                fault = f"an array of shape {values.shape}"
+            elif metric.code and not np.isfinite(values).all():
+                fault = "None, NaN or infinity"
+            else:
+                return values
+        raise UserError(
+            f"The metric {metric.name} gave {fault}. "
+            f"It should give one finite number, or one for each of the {len(self):,} cases."
+        )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +25,7 @@ class Metric:
     smaller: bool = False  # whether less is better
     ranks_only: bool = False  # it reads only `hits` and `n_targets`, which users.csv can give again
     categories: bool = False  # it needs categories, and is measured wherever there are some
+    needs_categories: bool = False  # the same, but it is measured only when it is named
     cut_off: bool = True
     code: UserCode | None = None
 
@@ -38,6 +39,8 @@ class Metric:
 
 def metric(function: Any = None, **traits: bool) -> Any:
     """Register a function as a metric, under its own name. `traits` are those of `Metric`, such as `smaller=True`."""
+    for name in traits.keys() - set(known := [each.name for each in fields(Metric) if each.type == "bool"]):
+        raise UserError(f"@metric takes no `{name}`. It takes {', '.join(known)}.")
 
     def register(function: Any) -> Any:
         function.metric = Metric(function.__name__, function, **traits)  # type: ignore[arg-type]
@@ -61,8 +64,8 @@ def registry() -> dict[str, Metric]:
 def find_metric(given: Any) -> Metric:
     """The metric that a name, a `file.py:name`, a function or a class of RecBole's kind stands for."""
     if isinstance(given, str) and not is_reference(given):
-        if given.lower() in registry():
-            return registry()[given.lower()]
+        if (known := registry().get(given.lower())) and known is _REGISTERED[given.lower()]:
+            return known
         if given.lower() in _REGISTERED:
             given = _REGISTERED[given.lower()].function
         else:
@@ -77,7 +80,9 @@ def find_metric(given: Any) -> Metric:
 def _of_code(code: UserCode) -> Metric:
     name = name_of(code.reference)
     if not (callable(code.value) and name.isidentifier()):
-        raise UserError(f"The metric {code.reference} should be a function with a name of its own.")
+        raise UserError(
+            f"The metric {code.reference} should be a function with a name of its own. Define it with `def`."
+        )
     _refuse_shipped_name(name)
     return replace(_of_value(code.value), name=name, code=code)
 
@@ -95,5 +100,6 @@ def _is_shipped(value: Any) -> bool:
 
 
 def _refuse_shipped_name(name: str) -> None:
-    if name.lower() in registry():
+    """The runner itself reads these by name. A user's metric may take the place of any other."""
+    if (known := registry().get(name.lower())) and (known.ranks_only or known.categories):
         raise UserError(f"There is a metric named {name} already. Give yours another name.")

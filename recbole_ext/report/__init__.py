@@ -13,4 +13,5 @@ def drawing_report() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        log.warning("report.html could not be drawn: %s: %s", type(error).__name__, error)
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        log.warning("report.html could not be drawn (%s). The results are saved; --report=False skips it.", cause)

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from recbole_ext.files import atomic_path, write_text
 from recbole_ext.report.chart import GREY, Chart, short
-from recbole_ext.report.text_table import TextTable
+from recbole_ext.report.text_table import Best, Second, TextTable
 
 FIGURES = "figures"
 STYLE: Any = {
@@ -70,6 +70,7 @@ def write_page(folder: Path, title: str, lead: str, parts: list[Part]) -> None:
         ]
     loader = PackageLoader("recbole_ext.report", ".")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    templates.tests.update(best=Best.__instancecheck__, second=Second.__instancecheck__)
     page = templates.get_template("page.html.j2").render(title=title, lead=lead, parts=zip(parts, figures, strict=True))
     write_text(folder / "report.html", page)
 

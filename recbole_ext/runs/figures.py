@@ -33,7 +33,8 @@ def learning(runs: dict[str, Run]) -> Chart | None:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         return legend if len(runs) > 1 else []
 
-    return Chart("learning", "Learning curve", "The ring marks the epoch whose weights were tested.", draw)
+    caption = "Of each entry's first seed. " * (len(runs) > 1) + "The ring marks the epoch that was kept."
+    return Chart("learning", "Learning curve", caption, draw)
 
 
 def lengths(run: Run) -> Chart | None:
@@ -45,6 +46,9 @@ def lengths(run: Run) -> Chart | None:
     def draw(axes: Axes) -> Legend:
         axes.plot(ccdf["lengths"], ccdf["shares"], color=COLOURS[0], drawstyle="steps-pre")
         axes.set(xlabel="Length of the training history", ylabel="Users with at least that length", yscale="log")
+        if max(ccdf["lengths"]) > 100 * threshold:  # one guest id would squeeze all others into the axis
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if min(ccdf["shares"]) > 0.01 else (1,)))
         axes.yaxis.set_minor_locator(NullLocator())
@@ -66,7 +70,10 @@ def groups(values: dict[str, dict[str, float]], protocol: dict[str, Any], metric
                 places = np.arange(len(shown)) + (index - (len(values) - 1) / 2) * width
                 heights = [each.get(key, np.nan) for key in shown]
                 legend.append((axes.bar(places, heights, 0.9 * width, color=colours(values)[label]), label))
-            axes.set_xticks(range(len(shown)), [group_label(key, protocol).replace(" ", "\n", 1) for key in shown])
+            axes.set_xticks(
+                range(len(shown)),
+                [group_label(key, protocol).replace(" ", "\n", 1).replace(" (", "\n(") for key in shown],
+            )
             axes.set(ylabel=f"Test {metric_label(metric)}")
             axes.grid(axis="x", visible=False)
             return legend if len(values) > 1 else []
@@ -79,44 +86,65 @@ def groups(values: dict[str, dict[str, float]], protocol: dict[str, Any], metric
     ]
 
 
-def budgets(runs: dict[str, Run]) -> Chart | None:
-    analyses = {label: run.read(ROUTING) for label, run in runs.items() if (run.path / ROUTING).exists()}
-    if not (curves := _distinct({label: analysis["budgets"] for label, analysis in analyses.items()})):
+def budgets(runs: dict[str, list[Run]]) -> Chart | None:
+    routed = {label: seeds for label, seeds in runs.items() if (seeds[0].path / ROUTING).exists()}
+    analyses = {label: [run.read(ROUTING) for run in seeds] for label, seeds in routed.items()}
+    if not (curves := _distinct({label: [each["budgets"] for each in seeds] for label, seeds in analyses.items()})):
         return None
-    metric = next(iter(analyses.values()))["metric"]
+    metric = next(iter(analyses.values()))[0]["metric"]
 
     def draw(axes: Axes) -> Legend:
         legend = []
-        for label, curve in curves.items():
+        for label, seeds in curves.items():
             for policy, line in POLICY_LINES.items():
-                x, y = ([point[policy][key] for point in curve] for key in ("slow_rate", metric))
+                x, y = _means([[point[policy] for point in curve] for curve in seeds], ("slow_rate", metric))
                 (drawn,) = axes.plot(x, y, line, color=colours(runs)[label])
                 legend += [(drawn, label)] if policy == "learned" and len(runs) > 1 else []
         axes.set(xlabel="Requests sent to the slow system", ylabel=f"Test {metric_label(metric)}")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         return legend + [(axes.plot([], [], line, color=GREY)[0], policy) for policy, line in POLICY_LINES.items()]
 
-    caption = "The oracle reads the targets: it is a bound, not a result."
+    caption = _over_seeds(routed) + "The oracle reads the targets: it is a bound, not a result."
     return Chart("budget", "Accuracy against budget", caption, draw)
 
 
-def diversity(runs: dict[str, Run]) -> Chart | None:
-    if not (curves := _distinct({label: run.read(CURVES).get("diversity") for label, run in runs.items()})):
+def diversity(runs: dict[str, list[Run]]) -> Chart | None:
+    """A label has no line if one of its runs was made with `report=False`."""
+    found = {label: [run.read(CURVES).get("diversity") for run in seeds] for label, seeds in runs.items()}
+    if not (curves := _distinct({label: seeds for label, seeds in found.items() if all(seeds)})):
         return None
-    first = next(iter(curves.values()))
+    first, protocol = next(iter(curves.values()))[0], next(iter(runs.values()))[0].metrics["protocol"]
     keys = f"categoryentropy@{first['k']}", f"ndcg@{first['k']}"
+    tested = {label: [[run.metrics["test"]] for run in seeds] for label, seeds in runs.items()}
+    rings = {label: _means(seeds, keys) for label, seeds in tested.items() if {*keys} <= seeds[0][0].keys()}
 
     def draw(axes: Axes) -> Legend:
-        legend = []
-        for label, curve in curves.items():
-            x, y = ([point[key] for point in curve["points"]] for key in keys)
-            legend.append((axes.plot(x, y, "o-", color=colours(runs)[label], markersize=4)[0], label))
-        axes.set(xlabel=metric_label(keys[0]), ylabel=metric_label(keys[1]))
-        return legend if len(runs) > 1 else []
+        handles = {}
+        for label, point in rings.items():
+            (handles[label],) = axes.plot(*point, "o", color=colours(runs)[label], markersize=9, markerfacecolor="none")
+        for label, seeds in curves.items():
+            line = _means([curve["points"] for curve in seeds], keys)
+            (handles[label],) = axes.plot(*line, "o-", color=colours(runs)[label], markersize=4)
+        counting = ", as DDSRec's authors count it" * (protocol.get("category_counting") == "authors")
+        axes.set(xlabel=metric_label(keys[0]) + counting, ylabel=f"Test {metric_label(keys[1])}")
+        return [(handle, label) for label, handle in handles.items()] if len(runs) > 1 else []
 
     strengths = ", ".join(f"{point['diversity']:g}" for point in first["points"])
-    caption = f"From left to right, diversity is {strengths}; on {first['cases']:,} test cases."
-    return Chart("diversity", "Accuracy against diversity", caption, draw)
+    caption = f"{_over_seeds(runs)}Along a line, diversity is {strengths}."
+    if first["cases"] < protocol["test_cases"]:
+        caption += f" Lines come from a sample of {first['cases']:,} test cases."
+    return Chart(
+        "diversity", "Accuracy against diversity", caption + " A ring is the table's result." * bool(rings), draw
+    )
+
+
+def _means(seeds: list[list[dict[str, float]]], keys: tuple[str, str]) -> np.ndarray:
+    """[keys, points]: the mean over the seeds' curves."""
+    return np.mean([[[point[key] for point in curve] for key in keys] for curve in seeds], 0)
+
+
+def _over_seeds(runs: dict[str, list[Run]]) -> str:
+    return "Means over seeds. " * any(len(seeds) > 1 for seeds in runs.values())
 
 
 def _distinct(curves: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from recbole_ext.report.page import Part, data_facts, write_page
 from recbole_ext.runs import figures
 from recbole_ext.runs.folder import CONFIG, Run
-from recbole_ext.runs.wording import describe_protocol, groups_of, protocol_notes, run_tables
+from recbole_ext.runs.wording import describe_protocol, example_tables, groups_of, protocol_notes, run_tables
 
 
 def write_run_report(run: Run) -> None:
@@ -17,14 +17,14 @@ def write_run_report(run: Run) -> None:
         figures.learning(runs),
         *figures.groups({metrics["model"]: groups}, protocol, headline),
         figures.lengths(run),
-        figures.budgets(runs),
-        figures.diversity(runs),
+        figures.budgets({metrics["model"]: [run]}),
+        figures.diversity({metrics["model"]: [run]}),
     ]
     part = Part(
         "Data, protocol and results",
         data_facts(metrics),
         [describe_protocol(protocol), *protocol_notes(metrics)],
-        run_tables(run),
+        [*run_tables(run), *example_tables(runs)],
         charts,
         listings={"Settings": (run.path / CONFIG).read_text(encoding="utf-8")},
     )

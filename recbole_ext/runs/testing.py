@@ -15,6 +15,7 @@ from recbole_ext.data.events import TEST, TRAIN, VALID, Cases, Events
 from recbole_ext.evaluation import routing
 from recbole_ext.evaluation.baselines import best_baseline
 from recbole_ext.evaluation.evaluator import Evaluator, Query
+from recbole_ext.evaluation.examples import examples
 from recbole_ext.evaluation.groups import TARGET_KINDS, Groups, group_cases, group_targets, unseen_shares
 from recbole_ext.evaluation.measuring import MetricSet
 from recbole_ext.evaluation.profile import count_parameters, inputs_read, request_latency
@@ -161,7 +162,7 @@ def _protocol(evaluator: Evaluator, tested: Evaluator, cases: Cases) -> dict[str
 
 
 def _test(results: Results, split: Events) -> None:
-    """User groups follow the `split`, which all models share; kinds of target follow what this one was trained on."""
+    """User groups follow the `split`, and kinds of target follow the events that the tested model was trained on."""
     evaluator, cases, metrics = results.evaluator, results.cases, results.metrics
     config, policy, chosen = evaluator.config, evaluator.policy, evaluator.metrics
     began, k = time.perf_counter(), max(config["topk"])
@@ -199,6 +200,7 @@ def _test(results: Results, split: Events) -> None:
     metrics["timing"]["test_seconds"] = time.perf_counter() - began
     results.tested = served, unmasked, groups, kinds
     results.curves["length_ccdf"] = {"lengths": groups.lengths.tolist(), "shares": groups.ccdf.tolist()}
+    results.curves["examples"] = examples(evaluator.dataset, cases, served)
     if paths:
         results.routing = routing.analyse(evaluator, cases, paths, served.slow, members)
 

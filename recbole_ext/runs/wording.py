@@ -7,7 +7,7 @@ from typing import Any
 
 from recbole_ext.metrics.registry import registry
 from recbole_ext.report.text_table import TextTable, for_terminal
-from recbole_ext.runs.folder import ROUTING, Run
+from recbole_ext.runs.folder import CURVES, ROUTING, Run
 
 _RECBOLES = ("GAUC", "ItemCoverage", "AveragePopularity", "ShannonEntropy", "GiniIndex", "TailPercentage", "Loss")
 _SPELLINGS = {name.lower(): name for name in (*_RECBOLES, *(each.name for each in registry().values()))}
@@ -16,7 +16,6 @@ FITTED_ON_VALIDATION = (
     "The slow system was fitted on validation targets, so the results are not comparable with published ones. "
     "Validation figures are cross-fitted."
 )
-RETRAINED = "retrain_with_valid: the model was trained again on the training and validation events before the test."
 ITEM_GROUPS = (
     "Of the targets, new items have no training event, and head items are the most popular fifth of the others."
 )
@@ -43,6 +42,7 @@ def describe_protocol(protocol: dict[str, Any]) -> str:
         if protocol.get("baskets")
         else "ties in time " + ("shuffled" if protocol["tie_order"] == "shuffle" else "in file order"),
     ]
+    parts += ["trained on validation events too (retrain_with_valid)"] if protocol.get("retrain_with_valid") else []
     sentence = ", ".join(parts)
     return f"{sentence[0].upper()}{sentence[1:]}."
 
@@ -80,8 +80,14 @@ def protocol_notes(metrics: dict[str, Any]) -> list[str]:
     if protocol["diversity"]:
         notes.append(f"Lists are selected with diversity={protocol['diversity']:g}.")
     if protocol.get("retrain_with_valid"):
-        notes.append(f"{RETRAINED} Validation figures describe the model that was chosen before that.")
-    if protocol["refit"]:
+        notes.append("Test figures describe the retrained model, and validation figures the one chosen before that.")
+    if updates := metrics.get("updates"):
+        times = "once" if len(updates) == 1 else f"{len(updates)} times"
+        notes.append(
+            f"The figures describe the model of {updates[0]['of']}. "
+            f"It was then updated {times}, with {sum(each['events'] for each in updates):,} events."
+        )
+    elif protocol["refit"]:
         notes.append(
             "The figures describe model-evaluated.pt. model.pt was then refitted on every event, and is the one served."
         )
@@ -150,6 +156,18 @@ def run_tables(run: Run) -> list[TextTable]:
     return tables + (_routing(run.read(ROUTING), metrics["protocol"]) if (run.path / ROUTING).exists() else [])
 
 
+def example_tables(runs: dict[str, Run]) -> list[TextTable]:
+    """The table of a few cases, with each label's list. Runs of earlier releases have none."""
+    examples = {label: found for label, run in runs.items() if (found := run.read(CURVES).get("examples"))}
+    rows = []
+    for number, case in enumerate(next(iter(examples.values()), ())):
+        lines = [(f"Latest of {case['length']:,} events", case["history"]), ("Target", case["targets"])]
+        lines += [(label, cases[number]["list"]) for label, cases in examples.items()]
+        rows += [[f"Case {case['case_id']}", name, "  ·  ".join(items)] for name, items in lines]
+    caption = "Drawn at random, whatever the results. A history runs from old to new, and ✓ marks a target in a list."
+    return [TextTable("A few test cases", caption, ["Case", "Part", "Items"], rows, 3)] if rows else []
+
+
 def _figure(value: float | None, form: str = ".4f") -> str:
     return "" if value is None else format(value, form)
 
@@ -175,10 +193,7 @@ def _results(metrics: dict[str, Any]) -> TextTable:
         for key in metrics["test"] or metrics["valid"]
     ]
     caption = "Masked: a user's earlier items are left out of the ranking. Unmasked is RecBole's own protocol."
-    title = "Results" + ", tested after retraining with validation events" * metrics["protocol"].get(
-        "retrain_with_valid", False
-    )
-    return TextTable(title, caption + verdict, ["Metric", *columns], rows)
+    return TextTable("Results", caption + verdict, ["Metric", *columns], rows)
 
 
 def _groups(metrics: dict[str, Any], groups: dict[str, dict[str, float]]) -> TextTable:
