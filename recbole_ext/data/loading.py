@@ -134,6 +134,8 @@ class LoadedDataset(SequentialDataset):
     def _init_alias(self) -> None:
         history = self.iid_field + self.config["LIST_SUFFIX"]
         if history in self.field2type:
+            if self.field2type[history] != FeatureType.TOKEN_SEQ:
+                raise UserError(f"The column {quoted(history)} holds histories. Give it the type token_seq in line 1.")
             self.config["alias_of_item_id"] = [*(self.config["alias_of_item_id"] or []), history]
         aliases = {field: key for key in ("alias_of_user_id", "alias_of_item_id") for field in self.config[key] or ()}
         for field, setting in (aliases | named_columns(self.config)).items():

@@ -34,10 +34,9 @@ def tracked(config: ExtConfig, run: Run) -> Iterator[None]:
 
 
 class _Tracker:
-    """Nothing is opened before there is something to record."""
-
     def __init__(self, config: ExtConfig, run: Run, closing: ExitStack) -> None:
         self.config, self.run, self.closing = config, run, closing
+        self.wandb = self._start_wandb() if config["log_wandb"] else None
 
     def add_epoch(self, stage: str, entry: dict[str, Any]) -> None:
         figures = {f"{stage or 'train'}/{name}": entry[name] for name in ("loss", "seconds")}
@@ -68,11 +67,8 @@ class _Tracker:
         records.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
         return records
 
-    @cached_property
-    def wandb(self) -> Any:
+    def _start_wandb(self) -> Any:
         """As in RecBole, a W&B run that the calling program has begun is used, and left for it to finish."""
-        if not self.config["log_wandb"]:
-            return None
         import wandb
 
         active = wandb.run
@@ -84,6 +80,10 @@ class _Tracker:
                 raise UserError(
                     f"W&B did not start ({quoted(str(error))}). Run `wandb login`, or set WANDB_MODE=offline."
                 ) from error
-            self.closing.push(lambda failure, *_: active.finish(exit_code=int(failure is not None)))
+
+            @self.closing.push
+            def finish(failure: Any, *_: Any) -> None:
+                active.finish(exit_code=int(failure is not None))
+
         active.define_metric("*", step_metric="epoch")
         return active
