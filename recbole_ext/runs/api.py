@@ -65,7 +65,12 @@ def _finished(path: str | Path) -> tuple[Run, dict[str, Any]]:
     run = Run.existing(path)
     if not run.finished:
         raise UserError(f"{run.path} is not finished. Go on with `recbole-ext resume {run.path}`.")
-    _ = run.metrics, run.read(CURVES)  # damage shows now, not after the data is loaded
+    if updates := run.metrics.get("updates"):
+        raise UserError(
+            f"{run.path} was updated with every event, so none is left to test on. "
+            f"Evaluate {updates[0]['of']}, or train afresh."
+        )
+    run.read(CURVES)  # damage shows now, not after the data is loaded
     return run, run.settings
 
 
