@@ -22,6 +22,8 @@ def test_lists_and_ranks_equal_a_full_sort(seed, most_targets, n_items, n_values
     targets = rng.integers(n_items, size=len(owners))
     ranks = ties.ranks(*map(torch.from_numpy, (scores, owners, targets)))
     assert ranks.tolist() == ((expected.argsort(1) + 1) * (scores > -np.inf))[owners, targets].tolist()
+    shallow = ties.ranks(*map(torch.from_numpy, (scores, owners, targets)), depth=5)
+    assert shallow.clamp(max=6).equal(ranks.clamp(max=6))
     values, items = ties.best(torch.from_numpy(scores), 5)
     assert items[values > -np.inf].tolist() == expected[:, :5][values > -np.inf].tolist()
 

@@ -93,7 +93,8 @@ class Evaluator:
 
     def validated(self, cases: Cases, metrics: MetricSet, policy: Policy) -> Ranking:
         k = max(metrics.topk) if metrics.needs_lists or self.policy.diversity else 0
-        return self.run(cases, [Query(policy, k, metrics.details)], VALID)[0]
+        details = metrics.details or frozenset({"listed_ranks_only"})  # no metric looks beyond the cut-offs then
+        return self.run(cases, [Query(policy, k, details)], VALID)[0]
 
     def calibrate(self, histories: Histories, maskings: Iterable[bool] = (False, True)) -> None:
         """Fit the thresholds to the selector's outputs on these histories. No target is read."""

@@ -15,7 +15,7 @@ from recbole_ext.errors import UserError
 from recbole_ext.models.adapter import Adapter, Scored
 from recbole_ext.nn.histories import Histories, spread
 from recbole_ext.ranking import diversity
-from recbole_ext.ranking.ties import TieOrder, count_listable
+from recbole_ext.ranking.ties import TieOrder, count_above
 from recbole_ext.settings.networks import RoutingSettings
 
 # Above this share of repeats, `mask_seen: auto` does not mask. In baskets even a few are most of what can be foreseen.
@@ -133,10 +133,11 @@ class Ranker:
         if cases is not None:
             ranking.n_targets, ranking.targets = cases.n_targets, cases.targets
             owners, targets = (torch.from_numpy(each).to(scores.device) for each in (cases.owners, ranking.targets))
-            ranks = self.ties.ranks(scores, owners, targets)
+            depth = max(*self.adapter.config["topk"], diversity.POOL) if "listed_ranks_only" in details else math.inf
+            ranks = self.ties.ranks(scores, owners, targets, depth)
             ranking.ranks = ranks.cpu().numpy()
             if "n_ranked" in details:
-                ranking.n_ranked = count_listable(scores).cpu().numpy()
+                ranking.n_ranked = count_above(scores, scores.new_full((len(scores),), -math.inf)).cpu().numpy()
             if "losses" in details:
                 losses = (-scores.log_softmax(1)[owners, targets]).where(ranks > 0, 0).cpu().numpy()
                 ranking.losses = np.bincount(cases.owners, losses) / cases.n_targets

@@ -46,43 +46,42 @@ class TieOrder:
             items[tied] = chosen.gather(1, order)
         return values, items
 
-    def ranks(self, scores: Tensor, owners: Tensor, targets: Tensor) -> Tensor:
-        """Where each target stands in its owner's row, from 1; 0 for one that is masked. Owners ascend."""
+    def ranks(self, scores: Tensor, owners: Tensor, targets: Tensor, depth: float = math.inf) -> Tensor:
+        """Where each target stands in its owner's row, from 1; 0 for one that is masked. Owners ascend.
+
+        A target that has `depth` better items may be put before those that it ties with, which saves looking for them.
+        """
         own = scores[owners, targets]
         reachable = own > -math.inf
-        above, at_least = _count(scores, own) if len(own) == len(scores) else _count_in_sets(scores, own, owners)
-        tied = (reachable & (at_least > above + 1)).nonzero()[:, 0]
-        for part in tied.split(_step(scores)) if len(tied) else ():
+        single = len(own) == len(scores)
+        above, suspect = (count_above(scores, own), reachable) if single else _count_in_sets(scores, own, owners)
+        for part in (reachable & suspect & (above < depth)).nonzero()[:, 0].split(_step(scores)):
             equal = scores.index_select(0, owners[part]).eq_(own[part, None]).float()
-            earlier = torch.gt(self.precedence, self.precedence[targets[part], None], out=torch.empty_like(equal))
-            above[part] += equal.mul_(earlier).sum(1).long()
+            if (tied := equal.sum(1) > 1).any():
+                part, equal = (part, equal) if tied.all() else (part[tied], equal[tied])
+                earlier = torch.gt(self.precedence, self.precedence[targets[part], None], out=torch.empty_like(equal))
+                above[part] += equal.mul_(earlier).sum(1).long()
         return (above + 1) * reachable
 
 
-def count_listable(scores: Tensor) -> Tensor:
-    return _count(scores, scores.new_full((len(scores),), -math.inf))[0]
+def count_above(scores: Tensor, bounds: Tensor) -> Tensor:
+    """How many of each row are above its bound. Floats are summed ten times as fast as booleans."""
+    step = _step(scores)
+    buffer = torch.empty_like(scores[:step], dtype=torch.float32)
+    parts = zip(scores.split(step), bounds[:, None].split(step), strict=True)
+    return torch.cat([torch.gt(rows, bound, out=buffer[: len(rows)]).sum(1) for rows, bound in parts]).long()
 
 
 def _step(scores: Tensor) -> int:
     return len(scores) if scores.is_cuda else max(1, CACHED_SCORES // scores.shape[1])
 
 
-def _count(scores: Tensor, bounds: Tensor) -> Tensor:
-    """How many of each row are above its bound, and at least that. Floats are summed ten times as fast as booleans."""
-    step = _step(scores)
-    buffer = torch.empty_like(scores[:step], dtype=torch.float32)
-    counts = [
-        torch.stack([compare(rows, bound, out=buffer[: len(rows)]).sum(1) for compare in (torch.gt, torch.ge)])
-        for rows, bound in zip(scores.split(step), bounds[:, None].split(step), strict=True)
-    ]
-    return torch.cat(counts, 1).long()
-
-
-def _count_in_sets(scores: Tensor, bounds: Tensor, owners: Tensor) -> Tensor:
-    """The same for several bounds in each row, at the cost of one sort."""
+def _count_in_sets(scores: Tensor, bounds: Tensor, owners: Tensor) -> tuple[Tensor, Tensor]:
+    """For several bounds in each row, at the cost of one sort: how many are above each, and whether two equal it."""
     of_rows = np.split(bounds.cpu().numpy(), owners.bincount().cumsum(0)[:-1].tolist())
-    below = [
-        (row.searchsorted(each, "right"), row.searchsorted(each))
+    places = [
+        (row.searchsorted(each), row.searchsorted(each, "right"))
         for row, each in zip(np.sort(scores.cpu().numpy()), of_rows, strict=True)
     ]
-    return torch.from_numpy(scores.shape[1] - np.concatenate(below, 1)).to(scores.device)
+    below, at_most = torch.from_numpy(np.concatenate(places, 1)).to(scores.device)
+    return scores.shape[1] - at_most, at_most > below + 1
