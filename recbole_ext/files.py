@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import errno
 import glob
 import json
 import os
@@ -70,6 +71,21 @@ def _removing(folder: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
         lock.release()
         Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def in_words(error: OSError) -> str:
+    """The system's refusal, with its file and the cure."""
+    if not (error.strerror and error.filename):
+        return error.strerror or str(error)
+    cures = {
+        (errno.ENOSPC, errno.EDQUOT): "Make room there, and try again.",
+        (errno.EACCES, errno.EPERM, errno.EROFS): "Choose another place, or change its permissions.",
+        (errno.EEXIST, errno.ENOTDIR): "A file is where a folder is needed; choose another path.",
+        (errno.EISDIR,): "Name a file, not a folder.",
+        (errno.ENOENT,): "Check the path, and that its folder exists.",
+    }
+    cure = next((cure for numbers, cure in cures.items() if error.errno in numbers), "Check that path.")
+    return f"{error.strerror}: {str(error.filename)[:300]}. {cure}"
 
 
 def write_text(path: Path, text: str) -> None:

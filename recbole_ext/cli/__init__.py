@@ -10,6 +10,7 @@ import argparse
 import codecs
 import io
 import pkgutil
+import re
 import shlex
 import signal
 import sys
@@ -19,10 +20,19 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from recbole_ext import __version__
-from recbole_ext.errors import DatasetUnavailable, UserError, did_you_mean
+from recbole_ext.errors import DatasetUnavailable, UserError, did_you_mean, quoted
+from recbole_ext.files import in_words
 from recbole_ext.host import interruptible, own_process
 
 COMMANDS = tuple(module.name for module in pkgutil.iter_modules(__path__) if module.name != "shared")
+_ARGPARSE = {
+    "^the following arguments are required: (.*)": r"This command needs \1",
+    "^argument (.*): expected one argument": r"\1 needs a value",
+    "^argument (.*): ignored explicit argument .*": r"\1 takes no value",
+    "^argument (.*): invalid int value: ": r"\1 needs a whole number, not ",
+    "^argument (.*): invalid float value: ": r"\1 needs a number, not ",
+    "^argument ": "",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,7 +46,9 @@ class _Parser(argparse.ArgumentParser):
         return action
 
     def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+        for pattern, words in _ARGPARSE.items():
+            message = re.sub(pattern, words, message)
+        raise UserError(f"{message[:200]}. See `{self.prog} --help`.")
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -53,7 +65,9 @@ def main(argv: list[str] | None = None) -> None:
     except BrokenPipeError:  # as after `| head`
         sys.stdout = None
     except OSError as error:
-        _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
+        _fail(in_words(error))
+    except MemoryError:
+        _fail("The machine is out of memory. Free some, or give a smaller input.")
     except KeyboardInterrupt:
         _fail("Interrupted.", 128 + signal.SIGINT)
 
@@ -63,7 +77,7 @@ def _run(argv: list[str]) -> None:
     command, argv = (argv[0], argv[1:]) if named else ("train", argv)
     if command not in COMMANDS:
         raise UserError(
-            f"There is no command '{command}'.{did_you_mean(command, COMMANDS)} The commands are {', '.join(COMMANDS)}."
+            f"There is no command {quoted(command)}.{did_you_mean(command, COMMANDS)} The commands are {', '.join(COMMANDS)}."
         )
     module = import_module(f"recbole_ext.cli.{command}")
     parser = _Parser(
@@ -82,13 +96,14 @@ def _run(argv: list[str]) -> None:
         flag, _, value = other.partition("=")
         if not flag.startswith("--"):
             raise UserError(
-                f"'{other}' is not expected here. Write a setting as --key=value, with quotes around spaces."
+                f"{quoted(other)} is not expected here. Write a setting as --key=value, with quotes around spaces."
             )
         if not getattr(module, "TAKES_SETTINGS", False):
-            raise UserError(f"There is no option '{flag}'.{did_you_mean(flag, parser.flags)}")
+            hint = did_you_mean(flag, parser.flags) or f" See `{parser.prog} --help`."
+            raise UserError(f"There is no option {quoted(flag)}.{hint}")
         value = value if "=" in other else "True"
         if args.settings.setdefault(flag[2:], value) != value:
-            raise UserError(f"{flag} is given twice, with different values.")
+            raise UserError(f"{flag[:80]} is given twice, with different values. Keep one.")
     own_process()
     _carry_out(module, args)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from recbole_ext.errors import UserError
+from recbole_ext.files import in_words
 from recbole_ext.host import own_process
 
 REFUSED = 3  # the exit status after a UserError, whose message ends the standard error
@@ -26,8 +27,9 @@ def start(call: Callable[[], Any], stderr: Any, environment: dict[str, str] | No
             cloudpickle.dump(call, request)
         except (pickle.PicklingError, TypeError) as error:
             raise UserError(
-                f"Your model or metric cannot be sent to another process: {error}. Put it in a file."
-            ) from None
+                "Your model or metric holds something, such as an open file or a lock, that cannot be sent to another "
+                "process. Put it in a file, and name it as file.py:Name."
+            ) from error
         request.seek(0)
         environment = (environment or dict(os.environ)) | {"PYTHONIOENCODING": "utf-8"}
         command = [sys.executable, "-m", __name__]
@@ -45,5 +47,5 @@ if __name__ == "__main__":
     try:
         pickle.load(sys.stdin.buffer)()
     except (UserError, OSError) as error:
-        print(f"{MARK}{error}", file=sys.stderr)
+        print(f"{MARK}{in_words(error) if isinstance(error, OSError) else error}", file=sys.stderr)
         sys.exit(REFUSED)

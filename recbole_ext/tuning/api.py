@@ -8,9 +8,9 @@ import time
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import PositiveInt
+from pydantic import Field
 
 from recbole_ext.errors import UserError
 from recbole_ext.files import safe_name, spreadsheet_text, write_csv, write_text
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 BEST, TRIALS = "best.yaml", "trials.csv"
-POLL_SECONDS = 1
+POLL_SECONDS, MAX_TRIALS = 1, 100_000
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def tune(
 
     `space` is a YAML file or the name of one that ships. A setting among `options` is fixed, and is not searched.
     """
-    total, prune = typed("trials", trials, PositiveInt), typed("pruning", pruning, bool)
+    total, prune = typed("trials", trials, Annotated[int, Field(gt=0, le=MAX_TRIALS)]), typed("pruning", pruning, bool)
     settings = resolve_call(model, dataset, config_files, options)
     values = settings.values
     if find_spec("optuna") is None:

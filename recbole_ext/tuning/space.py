@@ -11,7 +11,7 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from recbole_ext.comparison.experiment import find_yaml
-from recbole_ext.errors import UserError
+from recbole_ext.errors import UserError, quoted
 from recbole_ext.settings.keys import keys_for
 from recbole_ext.settings.model_entries import PROPERTIES
 from recbole_ext.settings.resolve import Settings
@@ -79,11 +79,14 @@ class Space:
                 raise UserError(f"{key} has no effect on {self.settings.model.name}. Remove it.")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, within: tuple[Path, ...] = ()) -> dict[str, Any]:
     """A space, over the shipped ones that it `extends`."""
+    if path.resolve() in within:
+        raise UserError(f"{path} extends itself. Under `extends`, name a shipped space, such as FastSASRec.")
     own = read_yaml(path)
     names = own.pop("extends", [])
-    bases = [_read(find_yaml(str(name), "search")) for name in (names if isinstance(names, list) else [names])]
+    files = dict.fromkeys(find_yaml(str(name), "search") for name in (names if isinstance(names, list) else [names]))
+    bases = [_read(file, (*within, path.resolve())) for file in files]
     return {key: value for layer in (*bases, own) for key, value in layer.items()}
 
 
@@ -95,6 +98,6 @@ def _distribution(key: str, declared: Any) -> BaseDistribution:
         return (IntDistribution if whole else FloatDistribution)(**declared)
     except (AttributeError, TypeError, ValueError):
         raise UserError(
-            f"{key}: {declared} should be choices, as in [1, 2, 3], or a rising range, as in "
+            f"{key[:80]}: {quoted(declared)} should be choices, as in [1, 2, 3], or a rising range, as in "
             "{low: 0.001, high: 0.1, log: True} (above 0) or {low: 0.0, high: 0.5, step: 0.1}."
         ) from None

@@ -119,14 +119,24 @@ class SharedStudy:
 
 def _journal(path: Path) -> JournalStorage:
     """Optuna's default lock is a symbolic link, which Windows lets few users make."""
-    return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
+    try:
+        return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged, or is not a study. Restore it, or choose another --output_dir.") from error
 
 
 def _database(url: str) -> optuna.storages.RDBStorage:
-    from sqlalchemy.exc import SQLAlchemyError
+    from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
     try:
         return optuna.storages.RDBStorage(url)
-    except (SQLAlchemyError, ImportError, RuntimeError) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
-        raise UserError(f"--storage cannot be opened: {cause}. It takes a URL such as sqlite:///study.db.") from None
+    except (SQLAlchemyError, ImportError, RuntimeError, ValueError) as error:
+        if isinstance(error, ArgumentError | ValueError):
+            cause = "it takes a database's URL, such as sqlite:///study.db"
+        elif isinstance(error, ImportError):
+            cause = f"its driver is missing. Install {getattr(error.__cause__, 'name', None) or 'it'}"
+        elif isinstance(error, RuntimeError):
+            cause = "another version of Optuna made it. Run `optuna storage upgrade` on it"
+        else:
+            cause = "the database does not answer, or refuses. Check its path or address, and the password"
+        raise UserError(f"--storage cannot be opened: {cause}.") from error
