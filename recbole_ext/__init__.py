@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from recbole_ext.errors import UserError
     from recbole_ext.metrics.registry import metric
     from recbole_ext.runs.api import evaluate, resume, train
+    from recbole_ext.runs.exporting import export
+    from recbole_ext.runs.updating import update
     from recbole_ext.serving.recommender import Recommender
     from recbole_ext.training.trainer import ExtTrainer
     from recbole_ext.tuning.api import tune
@@ -22,11 +24,13 @@ _MODULES = {
     "UserError": "errors",
     "compare": "comparison.api",
     "convert": "conversion.api",
+    "export": "runs.exporting",
     "metric": "metrics.registry",
     "tune": "tuning.api",
+    "update": "runs.updating",
 } | dict.fromkeys(("train", "resume", "evaluate"), "runs.api")
 __all__ = ["ExtTrainer", "Inputs", "Recommender", "UserError", "compare", "convert", "evaluate", "metric", "resume"]
-__all__ += ["train", "tune"]
+__all__ += ["export", "train", "tune", "update"]
 
 
 def __getattr__(name: str) -> Any:

@@ -213,12 +213,13 @@ def write_orders(histories):
 
 
 def test_the_nightly_recipe(capsys):
-    def night(day, histories):
+    def night(day, histories, last=None):
         write_orders(histories)
         quick = "--epochs=8 --hidden_size=16 --train_batch_size=64 --learning_rate=0.02 --report=False"
+        afresh = f"--model=DSFrameSASRec --dataset=shop --refit {quick}"
         for command in (
             "convert orders.csv --items_file=products.csv --name=shop --overwrite",
-            f"--model=DSFrameSASRec --dataset=shop --refit --output_dir=runs/{day} {quick}",
+            f"{f'update runs/{last}' if last else afresh} --output_dir=runs/{day}",
             f"recommend runs/{day} --all_users --k=3 --output=lists.csv",
         ):
             main(command.split())
@@ -235,6 +236,11 @@ def test_the_nightly_recipe(capsys):
     assert lists(second)["007"][0] == "fresh"
     assert Recommender.load("runs/tuesday/model-evaluated.pt").recommend_for_user("007", 1).items != ["fresh"]
     assert Recommender.load("runs/monday").users == sorted(lists(first))
+    assert lists(night("wednesday", HISTORIES | buyers | {"008": ["i001"]}, "tuesday")).keys() == {
+        *HISTORIES,
+        *buyers,
+        "008",
+    }
 
 
 def test_a_refit_keeps_the_figures_of_the_evaluated_model(small, run):

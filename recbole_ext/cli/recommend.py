@@ -10,6 +10,7 @@ from textwrap import fill
 from typing import Any
 
 from recbole_ext.cli.shared import (
+    NEW_ITEMS,
     RULE_OPTIONS,
     SERVING_OPTIONS,
     add_options,
@@ -45,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--k", type=int, default=10, help="the length of each list (default: 10)")
     parser.add_argument("--output", metavar="FILE", help="write a .csv, .parquet or .jsonl file instead of printing")
     parser.add_argument("--reasons", action="store_true", help="add the history's item that did most for each entry")
-    add_options(parser, RULE_OPTIONS)
+    add_options(parser, RULE_OPTIONS | NEW_ITEMS)
     add_serving_arguments(parser)
     for key, meaning in READING.items():
         field = ConvertOptions.model_fields.get(key)
@@ -59,9 +60,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if sum(getattr(args, name) not in (None, False) for name in WHOM) != 1:
         raise UserError(f"Say for whom, with one of --{' --'.join(WHOM)}.")
-    options = given(args, *SERVING_OPTIONS, *READING)
+    options = given(args, *SERVING_OPTIONS, *READING, *NEW_ITEMS)
     refuse_other_keys(
-        options, MACHINE | SERVING | {"k", "output", "reasons", *WHOM, *RULE_OPTIONS, *READING}, "recommend"
+        options, MACHINE | SERVING | {"k", "output", "reasons", *NEW_ITEMS, *WHOM, *RULE_OPTIONS, *READING}, "recommend"
     )
     from recbole_ext.serving.tables import checked_output
 
@@ -71,7 +72,8 @@ def run(args: argparse.Namespace) -> None:
     serving = {key: options[key] for key in options.keys() & (SERVING | {"encoding"})} | rules_given(args)
     serving["reasons"] = args.reasons
     with logging_to_terminal():
-        recommender = Recommender.load(args.run, **{key: options[key] for key in options.keys() & MACHINE})
+        loading = options.keys() & {*MACHINE, *NEW_ITEMS, "encoding"}
+        recommender = Recommender.load(args.run, **{key: options[key] for key in loading})
         requests: Any = None if args.user is None else [args.user]
         if args.items is not None:
             requests = {"": split_commas(args.items)}

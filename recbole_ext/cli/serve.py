@@ -9,6 +9,7 @@ import argparse
 import os
 
 from recbole_ext.cli.shared import (
+    NEW_ITEMS,
     RULE_OPTIONS,
     SERVING_OPTIONS,
     add_options,
@@ -24,7 +25,7 @@ from recbole_ext.settings.roles import Role
 
 TAKES_SETTINGS = True
 WAY_ON = "The server had not started."
-OPTIONS = {
+OPTIONS = NEW_ITEMS | {
     key: ("VALUE", f"{field.description} (default: {field.default})")
     for key, field in ServerOptions.model_fields.items()
     if field.description

@@ -19,6 +19,7 @@ SERVING_OPTIONS = {
     for key, setting in SETTINGS.items()
     if setting.role & Role.SERVING or key == "model"
 }
+NEW_ITEMS = {"new_items": ("FILE", "a table of ids, titles and categories, whose new items can be recommended too")}
 RULE_OPTIONS = {
     "allow": ("FILE", "recommend only these items: one id on each line, or a table; a user column means for that user"),
     "exclude": ("FILE", "never recommend these items, in the same form"),

@@ -21,7 +21,13 @@ def _mkl_is_held_back() -> bool:
 
 def _worth_it(left: Tensor, columns: int) -> bool:
     plain = left.is_cpu and left.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return plain and len(left) > 8 and left.numel() * columns >= MIN_WORK and _mkl_is_held_back()
+    return (
+        plain
+        and not torch.compiler.is_compiling()
+        and len(left) > 8
+        and left.numel() * columns >= MIN_WORK
+        and _mkl_is_held_back()
+    )
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -31,7 +31,8 @@ class Latest:
         options = self.options
         path = Path(os.path.realpath(options.run.expanduser()))
         model = path / MODEL if os.path.isdir(path) else path
-        return path, *map(_stamp, (model, model.with_name(HISTORIES), options.allow, options.exclude))
+        files = (model, model.with_name(HISTORIES), options.allow, options.exclude, options.new_items)
+        return path, *map(_stamp, files)
 
     def look(self) -> bool | None:
         """Whether a change was taken up; None without one. A file that has just changed may be half written."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import reprlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -60,6 +61,12 @@ class Answers(NamedTuple):
     score: np.ndarray
     source: np.ndarray
     reason: np.ndarray  # an item of the history, or 0
+
+
+def checked_k(k: Any) -> int:
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+        raise UserError(f"k={reprlib.repr(k)} should be a whole number of at least 1.")
+    return int(k)
 
 
 class Lister:
@@ -130,6 +137,15 @@ class Lister:
         ends = self.history_ends[users]
         return replace(self._every_event, begins=self.dataset.events.starts[ends - 1], ends=ends, users=users)
 
+    def histories(self, requests: list[Request]) -> Histories:
+        """Of requests that are all for users, or all for histories."""
+        subjects = [each.subject for each in requests]
+        return (
+            self.histories_of(np.array(subjects))
+            if requests[0].kind == USER
+            else joined(subjects, self.config["device"])
+        )
+
     def answer(self, requests: Sequence[Request], options: Options, k: int) -> Iterator[Answers]:
         """Batch after batch. A list does not depend on the other requests, and a longer one begins with a shorter."""
         size, k = self.ranker.batch_size, min(k, self.dataset.item_num)
@@ -155,8 +171,8 @@ class Lister:
         elif kind == SIMILAR:
             scored = Scored(Histories.of([[item] for item in subjects], device), self._units[subjects] @ self._units.T)
         else:
-            histories = self.histories_of(np.array(subjects)) if kind == USER else joined(subjects, device)
-            scored, policy, sources = self.ranker.score(histories, **options.scoring), options.policy, ["fast", "slow"]
+            scored = self.ranker.score(self.histories(requests), **options.scoring)
+            policy, sources = options.policy, ["fast", "slow"]
         mask = permitted(((each.rules, each.user) for each in requests), self.dataset.item_num)
         allowed = None if mask is None else torch.from_numpy(mask).to(device)
         ranking = self.ranker.rank(scored, policy, k, allowed=allowed)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +10,18 @@ from typing import Any, NamedTuple, TextIO, TypeAlias
 
 import numpy as np
 import pandas as pd
-import torch
 
 from recbole_ext.errors import UserError
 from recbole_ext.serving.events import Entries
 from recbole_ext.serving.ids import Ids, as_id, listed, report_unknown, respelt
-from recbole_ext.serving.lists import POPULAR, Lister, Request
+from recbole_ext.serving.lists import POPULAR, Lister, Request, checked_k
+from recbole_ext.serving.loading import load_run
 from recbole_ext.serving.rules import Rules, by_user
 from recbole_ext.serving.tables import Batch, Schema, rows_of, write_table
 from recbole_ext.settings.keys import keys_for
 from recbole_ext.settings.resolve import refuse_other_keys
 from recbole_ext.settings.roles import Role
-from recbole_ext.storage.saved import MODEL, SavedModel, load_model
+from recbole_ext.storage.saved import SavedModel
 
 log = logging.getLogger(__name__)
 SCHEMA = {"user_id": "VARCHAR", "rank": "INTEGER", "item_id": "VARCHAR", "score": "DOUBLE"}
@@ -71,10 +70,13 @@ class Recommender:
         self.lister = Lister(saved)
 
     @classmethod
-    def load(cls, run: str | Path, **options: Any) -> Recommender:
-        """Open a run's folder, or its model.pt. A model of your own needs `model="file.py:Class"` again."""
-        refuse_other_keys(options, keys_for(Role.MACHINE), "Recommender.load")
-        return cls(load_run(run, options))
+    def load(cls, run: str | Path, new_items: Any = None, encoding: str = "utf-8", **options: Any) -> Recommender:
+        """Open a run's folder, or its model.pt. A model of your own needs `model="file.py:Class"` again.
+
+        `new_items` is a file or DataFrame of ids, titles and categories, whose items can then be recommended too.
+        """
+        refuse_other_keys(options, keys_for(Role.MACHINE) | {"new_items"}, "Recommender.load")
+        return cls(load_run(run, options, new_items, encoding))
 
     def read_histories(self, file: Any, **options: Any) -> dict[str, list[Any]]:
         """A file or DataFrame of histories, read as the training file was, with the columns that the model reads."""
@@ -127,8 +129,7 @@ class Recommender:
 
     def _table(self, given: Requests, k: int, options: dict[str, Any]) -> tuple[Schema, Iterator[Batch], list[Request]]:
         refuse_other_keys(options, keys_for(Role.SERVING) | {"k", "reasons", *RULES}, "recommend")
-        if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
-            raise UserError(f"k={reprlib.repr(k)} should be a whole number of at least 1.")
+        k = checked_k(k)
         settings = self.lister.options(**{key: value for key, value in options.items() if key not in RULES})
         rules = self.lister.rules(**{key: value for key, value in options.items() if key in RULES})
         report_rules(rules)
@@ -140,7 +141,7 @@ class Recommender:
         schema = SCHEMA | ({"reason": "VARCHAR"} if settings.reasons else {})
         batches = (
             [users[each.request].tolist(), *self.lister.columns(each).values()][: len(schema)]
-            for each in self.lister.answer(requests, settings, int(k))
+            for each in self.lister.answer(requests, settings, k)
         )
         return schema, batches, requests
 
@@ -164,14 +165,6 @@ class Recommender:
             who = "A history has" if n_empty == 1 else f"{n_empty:,} histories have"
             log.warning("%s no known item, and got the most popular items.", who)
         return requests
-
-
-def load_run(run: str | Path, changes: dict[str, Any]) -> SavedModel:
-    path = Path(run).expanduser()
-    saved = load_model(path / MODEL if path.is_dir() else path, changes)
-    if changes.get("threads"):
-        torch.set_num_threads(saved.adapter.config["threads"])
-    return saved
 
 
 def report_rules(rules: Rules) -> None:

@@ -11,8 +11,9 @@ from typing import Any
 
 from recbole_ext.errors import UserError
 from recbole_ext.serving.lists import Lister, Options, Request
+from recbole_ext.serving.loading import load_run
 from recbole_ext.serving.queries import Query, Reply
-from recbole_ext.serving.recommender import load_run, report_rules
+from recbole_ext.serving.recommender import report_rules
 from recbole_ext.serving.server_options import ServerOptions
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,9 @@ class Served:
     def __init__(self, path: Path, options: ServerOptions) -> None:
         """It fails unless the run can make a list."""
         self.name, self.defaults = (path if path.is_dir() else path.parent).name, options
-        self.lister = lister = Lister(load_run(path, {"threads": 1} | options.settings))
+        self.lister = lister = Lister(
+            load_run(path, {"threads": 1} | options.settings, options.new_items, options.encoding)
+        )
         self.rules = lister.rules(options.allow, options.exclude, options.categories, options.encoding)
         report_rules(self.rules)
         self._options = lru_cache(256)(lambda given: lister.options(**{"reasons": options.reasons} | dict(given)))

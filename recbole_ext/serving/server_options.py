@@ -30,6 +30,7 @@ class ServerOptions(BaseModel):
     max_queue: int = Field(1024, ge=1, le=100_000, description="requests in a process at once; one more gets 503")
     token: str | None = Field(None, repr=False)
     reasons: bool = False
+    new_items: Path | None = None
     allow: Path | None = None
     exclude: Path | None = None
     categories: list[str] | None = None

@@ -17,7 +17,7 @@ from recbole_ext.files import atomic_path, scratch_folder, spreadsheet_text, wri
 
 log = logging.getLogger(__name__)
 CHUNK = 2**15  # rows
-Batch = Sequence[Sequence[Any]]  # column after column
+Batch = Sequence[Any]  # column after column
 Schema = Mapping[str, str]  # each column's SQL type
 
 
