@@ -51,6 +51,9 @@ def test_what_recbole_runs_runs_here(tmp_path, monkeypatch):
             metrics, refusal = train(case.model, "d", "mine.yaml", report=False).metrics, None
         except UserError as error:
             metrics, refusal = None, error
+        except Exception as error:
+            differences.append(f"{seed}, {case.model}: {error!r}")
+            continue
         try:
             with monkeypatch.context() as patch:
                 size = in_recbole(case.model, patch)

@@ -240,6 +240,11 @@ def test_bert4rec_trains_on_batches_without_a_mask(folder):
     assert Training(evaluator.adapter).train_epoch(1)["loss"] == 0  # each history is one item, at position 0
 
 
+def test_clipping_a_model_without_gradients(folder):
+    evaluator = build("Random", folder(inter=table()), clip_grad_norm={"max_norm": 1})
+    assert Training(evaluator.adapter).train_epoch(1)["loss"] == 0
+
+
 def test_a_loss_that_is_nan_from_the_start_does_not_blame_the_rate(folder):
     with pytest.raises(UserError, match="the learning rate is not the cause"):
         train("CORE", **folder(inter=table()), temperature=0, epochs=1)

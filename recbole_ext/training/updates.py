@@ -96,13 +96,13 @@ class Updater:
     @torch.no_grad()
     def step(self) -> None:
         dense = [weight.grad for weight in self.weights if weight.grad is not None]
-        if world_size() > 1:
+        if world_size() > 1 and dense:
             flat = torch.cat([gradient.flatten() for gradient in dense])
             distributed.all_reduce(flat)
             for gradient, summed in zip(dense, flat.split([gradient.numel() for gradient in dense]), strict=True):
                 gradient.copy_(summed.view_as(gradient))
         sparse = [table.take_gradient() for table in self.tables]
-        if self.clipping:
+        if self.clipping and (dense or sparse):
             gradients = dense + [values for _, values in sparse]
             norm = nn.utils.get_total_norm(gradients, self.clipping.get("norm_type", 2.0))
             torch._foreach_mul_(gradients, (self.clipping["max_norm"] / (norm + 1e-6)).clamp(max=1))
