@@ -66,6 +66,9 @@ def test_recommend_gives_the_list_that_evaluation_scored_with_times_and_titles(r
     untimed = shop.frame(histories.drop(columns="date"), 20)
     assert untimed.equals(shop.frame(histories.groupby("user_id").sku.agg(list), 20))
     assert np.isfinite(untimed.score).all() and not np.allclose(untimed.score, scored.score, atol=1e-4)
+    positions = [{"item_id": item, "time": time} for item, time in (("p05", 2), ("p01", 1))]
+    assert shop.recommend(positions) == shop.recommend(["p01", "p05"])
+    assert len(shop.recommend([{"item_id": "p01", "time": time} for time in (-1e300, 1.7e9, 1e300)])) == 10
 
 
 def test_a_saved_run_takes_new_items(run, shop, capsys, caplog):
@@ -158,6 +161,9 @@ def test_an_update_learns_new_events_users_and_items_and_keeps_the_rest(run, sho
     assert updated.recommend(path[:3], 1, budget=0).items == ["a-first"] and len(updated.users) == 180
     first = updated.frame(shop.users, 1, budget=0, exclude=["a-first"])
     assert (first.item_id.str[1:].astype(int) % 4 == first.user_id.str[1:].astype(int) % 4).mean() > 0.9
+    convert(pd.DataFrame(rows, columns=old.columns), name="shop", data_path="last-day", items_file=PRODUCTS)
+    with pytest.raises(UserError, match="holds only 0 of the 480 events"):
+        update(run.path, data_path="last-day")
     again = update("next", output_dir="again")
     assert again.metrics["updates"][1]["events"] == 0
     assert lists(Recommender.load("again").frame()) == lists(updated.frame())

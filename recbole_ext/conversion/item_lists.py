@@ -19,7 +19,7 @@ from recbole_ext.conversion.rows import connect
 from recbole_ext.conversion.sources import TableSource, checked_source, layouts, open_table
 from recbole_ext.conversion.tables import SEPARATORS
 from recbole_ext.conversion.text import BLANKS, HEAD, find_header, read_lines, split_cells
-from recbole_ext.errors import UserError
+from recbole_ext.errors import UserError, listing, quoted
 from recbole_ext.files import scratch_folder, unguarded
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def read_item_list(
     ignored = {own for at, own in enumerate(header.names) if own and at not in used}
     ours = "rank" in ignored and ignored <= _EXPORTED
     if ignored and not ours:
-        names = ", ".join(repr(own[:60]) for own in sorted(ignored)[:10])
+        names = listing(map(quoted, sorted(ignored)), 10)
         log.warning("%s: %s takes its rows whatever they hold in the columns %s.", header.file, name, names)
     guarded = ours and isinstance(source, Path) and source.suffix.lower() == ".csv"
     users = [""] * len(frame) if user is None else frame.iloc[:, user].astype(object).fillna("").tolist()

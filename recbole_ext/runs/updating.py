@@ -34,35 +34,25 @@ def update(run: str | Path, **options: Any) -> Run:
 
 
 def _update(settings: Settings, source: Run, target: Run, changes: dict[str, Any]) -> None:
-    from recbole_ext.models.packed import PackedAdapter
     from recbole_ext.runs.execution import fingerprint, load_dataset
     from recbole_ext.storage import saved
-    from recbole_ext.training.continuing import AFRESH, continued, places_in, unseen_events
+    from recbole_ext.training import continuing
 
     began, metrics = time.perf_counter(), source.metrics
     old = saved.load_model(source.path / saved.MODEL, changes).adapter
-    if old.trains(old.config) and not isinstance(old, PackedAdapter):
-        raise UserError(f"Only models on packed batches, such as ours, can go on from their weights. {AFRESH}")
-    if not len(old.dataset.events):
-        raise UserError(f"{source.path} has no {saved.HISTORIES}, which tells the new events from the old. {AFRESH}")
+    continuing.require_continuable(old)
     split = load_dataset(settings)
     dataset = split.with_events(split.events.all_for_training())
-    unseen = unseen_events(old.dataset, dataset)
-    if not (places_in(old.dataset.item_tokens, dataset.item_tokens[1:]) >= 0).any():
-        raise UserError(f"The dataset shares no item with {source.path}. Check --data_path.")
-    added = {"events": int(unseen.sum())}
-    for name in ("user", "item"):
-        added[f"{name}s"] = int(
-            (places_in(*(getattr(each, f"{name}_tokens") for each in (old.dataset, dataset))) < 0).sum()
-        )
+    unseen = continuing.unseen_events(old.dataset, dataset)
+    added = {
+        "events": int(unseen.sum()),
+        "users": len({*dataset.user_tokens} - {*old.dataset.user_tokens}),
+        "items": len({*dataset.item_tokens} - {*old.dataset.item_tokens}),
+    }
     with target.held():
-        log.info(
-            "Updating %s with %s, into %s",
-            source.path,
-            ", ".join(f"{n:,} {name}" for name, n in added.items()),
-            target.path,
-        )
-        model = continued(old, dataset, unseen).model
+        news = ", ".join(f"{count:,} {name}" for name, count in added.items())
+        log.info("Updating %s with %s, into %s", source.path, news, target.path)
+        model = continuing.continued(old, dataset, unseen).model
         updates = [
             *metrics.get("updates", []),
             added | {"of": source.path.name, "seconds": time.perf_counter() - began},
@@ -72,11 +62,7 @@ def _update(settings: Settings, source: Run, target: Run, changes: dict[str, Any
         for name in (CURVES, ROUTING):
             if (source.path / name).exists():
                 shutil.copyfile(source.path / name, target.path / name)
-        write_json(
-            target.path / METRICS, metrics | {"updates": updates, "protocol": metrics["protocol"] | {"refit": True}}
-        )
-        share = (len(dataset.events) - metrics["data"]["interactions"]) / len(dataset.events)
-        if share > WORN:
-            log.warning(
-                "%.0f%% of the events have come since the model was last trained and tested. %s", 100 * share, AFRESH
-            )
+        metrics |= {"updates": updates, "protocol": metrics["protocol"] | {"refit": True}}
+        write_json(target.path / METRICS, metrics)
+        if (share := 1 - metrics["data"]["interactions"] / len(dataset.events)) > WORN:
+            log.warning("%.0f%% of the events have come since the last test. %s", 100 * share, continuing.AFRESH)

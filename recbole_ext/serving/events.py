@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
@@ -16,8 +15,8 @@ import torch
 
 from recbole_ext.data.baskets import line_order, order_times
 from recbole_ext.data.dataset import EventDataset
-from recbole_ext.data.inputs import basket_keys, basket_numbers, column_type, in_seconds
-from recbole_ext.errors import UserError
+from recbole_ext.data.inputs import basket_keys, basket_numbers, column_type, in_seconds, units_in_a_second
+from recbole_ext.errors import UserError, quoted
 from recbole_ext.nn.histories import BASKET, TIME, Histories
 from recbole_ext.serving.ids import Numbering, as_id, is_missing, listed
 
@@ -66,7 +65,8 @@ class HistoryReader:
             keys = pd.factorize(basket_keys(named, np.arange(len(events))))[0]
             order = keys.argsort(kind="stable") if self.dataset.has_baskets else np.arange(len(events))
         columns = {name: self._column(name, self._values(events, name))[order] for name in self.inputs.columns}
-        if not (self.dataset.dated or self.inputs.times or self.dataset.has_baskets):
+        usable = units_in_a_second(times) if self.dataset.dated else self.dataset.has_baskets
+        if not (usable or self.inputs.times):  # such as positions, which a model that knows dates would misread
             times = np.full(len(events), np.nan)
         columns |= {TIME: times[order], BASKET: basket_numbers(keys[order], alone)}
         lines = line_order(items[order], columns[BASKET], alone) if self.dataset.has_baskets else slice(None)
@@ -76,7 +76,7 @@ class HistoryReader:
         for event in events:
             if name not in event:
                 raise UserError(
-                    f"{self.model} reads each event's {name}, and {reprlib.repr(dict(event))} has none. Give "
+                    f"{self.model} reads each event's {name}, and {quoted(dict(event))} has none. Give "
                     f"--histories a file with that column, or give each event as a dict with '{name}' and 'item_id'."
                 )
         return [event[name] for event in events]
@@ -90,12 +90,12 @@ class HistoryReader:
         if dates := list(compress(times, dated)):
             if self.plain_times:
                 raise UserError(
-                    f"The times that {self.model} trained on are no dates, so give numbers, not {str(dates[0])[:60]}."
+                    f"{self.model} trained on times that are no dates, so give numbers, not {quoted(str(dates[0]))}."
                 )
             moments = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce").tz_localize(None)
             seconds[dated] = (moments.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
         if (unread := ~np.isfinite(seconds)).any():
-            time = reprlib.repr(times[unread.argmax()])
+            time = quoted(times[unread.argmax()])
             raise UserError(f"The time {time} should be a number, or be written as 2024-01-31 18:00.")
         return seconds
 
@@ -104,7 +104,7 @@ class HistoryReader:
         column = np.array([_number(each) if tokens is None else tokens.get(str(each), 0) for each in values])
         if (unread := ~(abs(column) <= np.finfo(np.float32).max)).any():
             raise UserError(
-                f"Each event's {name} should be a number, but a history has {reprlib.repr(values[unread.argmax()])}."
+                f"Each event's {name} should be a number, but a history has {quoted(values[unread.argmax()])}."
             )
         return column.astype(kind)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import re
-import reprlib
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from numbers import Real
@@ -12,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_ext.errors import UserError
+from recbole_ext.errors import UserError, listing, quoted
 from recbole_ext.files import unguarded
 
 log = logging.getLogger(__name__)
@@ -47,9 +46,7 @@ def as_id(value: Any) -> str:
         return value
     value = value.item() if getattr(value, "ndim", None) == 0 else value
     if isinstance(value, bool | bytes | None) or pd.api.types.is_list_like(value):
-        raise UserError(
-            f"{reprlib.repr(value)} is no id. Give each id as text or a number, and several histories as a dict."
-        )
+        raise UserError(f"{quoted(value)} is no id. Give each id as text or a number, and several histories as a dict.")
     if isinstance(value, float) and abs(value) >= 2**53:
         raise UserError(f"The id {value} has lost its last digits in floating point. Read the ids as text.")
     return str(value)
@@ -58,7 +55,7 @@ def as_id(value: Any) -> str:
 def listed(ids: Any, limit: int | None = None) -> list[Any]:
     """The first `limit` entries, without the missing ones."""
     if isinstance(ids, str | bytes | Real | Mapping | pd.DataFrame) or not pd.api.types.is_list_like(ids):
-        given = f"the text {reprlib.repr(ids)}" if isinstance(ids, str) else f"one {type(ids).__name__}"
+        given = f"the text {quoted(ids)}" if isinstance(ids, str) else f"one {type(ids).__name__}"
         raise UserError(f"Give ids as a list, not as {given}.")
     entries = ids[:limit].tolist() if hasattr(ids, "tolist") else islice(ids, limit)
     return [each for each in entries if not is_missing(each)]
@@ -70,5 +67,4 @@ def is_missing(value: Any) -> bool:
 
 def report_unknown(unknown: list[str], what: str) -> None:
     if distinct := list(dict.fromkeys(unknown)):
-        more = f" and {len(distinct) - 10:,} more" if len(distinct) > 10 else ""
-        log.warning("%s: %s%s.", what, ", ".join(repr(token[:60]) for token in distinct[:10]), more)
+        log.warning("%s: %s.", what, listing(map(quoted, distinct), 10))

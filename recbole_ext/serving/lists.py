@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import reprlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_ext.errors import UserError
+from recbole_ext.errors import UserError, quoted
 from recbole_ext.evaluation.evaluator import Evaluator
 from recbole_ext.evaluation.routing import choose_budget
 from recbole_ext.models.adapter import Scored
@@ -65,7 +64,7 @@ class Answers(NamedTuple):
 
 def checked_k(k: Any) -> int:
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
-        raise UserError(f"k={reprlib.repr(k)} should be a whole number of at least 1.")
+        raise UserError(f"k={quoted(k)} should be a whole number of at least 1.")
     return int(k)
 
 

@@ -76,7 +76,9 @@ class Entry(TypedDict):
 
 class Reply(TypedDict):
     items: list[Entry]
-    unknown: Annotated[list[str], Field(description="the items of the request that the model does not know")]
+    unknown: Annotated[
+        list[str], Field(description="the items of the history or of similar_to that the model does not know")
+    ]
 
 
 class Health(TypedDict):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_ext.data.dataset import EventDataset
-from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.errors import UserError, did_you_mean, listing, quoted
 from recbole_ext.serving.ids import Numbering, as_id, listed, respelt
 
 EVERYONE = ""
@@ -72,9 +72,9 @@ class RuleReader:
         wanted = np.zeros(catalogue.n_categories)
         for name in map(as_id, [given] if isinstance(given, str) else listed(given)):
             if _plain(name) not in self._categories:
-                examples = f" Some of the run's are: {', '.join(catalogue.category_names[:10])}."
-                hint = did_you_mean(name[:200], catalogue.category_names) or examples
-                raise UserError(f"There is no category {name[:60]!r}.{hint}")
+                examples = f" The run's are: {listing(catalogue.category_names, 10)}."
+                hint = did_you_mean(name, catalogue.category_names) or examples
+                raise UserError(f"There is no category {quoted(name)}.{hint}")
             wanted[self._categories[_plain(name)]] = 1
         if not wanted.any():
             raise UserError("categories names no category. Name one, or leave the option out.")

@@ -6,6 +6,7 @@ import gc
 import logging
 import os
 import socket
+from contextlib import suppress
 from typing import Any
 
 import uvicorn
@@ -24,23 +25,22 @@ GRACE = 30  # seconds for the requests in flight after SIGTERM
 
 def serve(options: ServerOptions) -> None:
     """Until SIGTERM or Ctrl-C."""
-    port, app = _free_port(options), _application(options)
-    host = f"[{options.host}]" if ":" in options.host else options.host
-    print(f"Serving {options.run} on http://{host}:{port}, with the interface described at /docs.", flush=True)
-    settings: dict[str, Any] = {"host": options.host, "port": port, "workers": options.workers, "ws": "none"}
-    settings |= {
-        "access_log": False,
-        "log_level": "warning",
-        "proxy_headers": False,
-        "timeout_graceful_shutdown": GRACE,
-    }
-    if options.workers == 1:
-        return uvicorn.run(app, **settings)
-    del app
-    gc.collect()
-    with scratch_folder() as figures:
-        os.environ.update({OPTIONS: options.model_dump_json(), SHARED: str(figures)})
-        uvicorn.run(f"{__name__}:worker", factory=True, **settings)
+    _listening(options).close()  # a port that is taken shows before the model is loaded
+    app = _application(options)
+    settings: dict[str, Any] = {"ws": "none", "access_log": False, "log_level": "warning", "proxy_headers": False}
+    settings["timeout_graceful_shutdown"] = GRACE
+    with _listening(options) as listener, suppress(KeyboardInterrupt):  # uvicorn passes a signal on, once it is done
+        host, port = f"[{options.host}]" if ":" in options.host else options.host, listener.getsockname()[1]
+        print(f"Serving {options.run} on http://{host}:{port}, with the interface described at /docs.", flush=True)
+        if options.workers == 1:
+            return uvicorn.Server(uvicorn.Config(app, **settings)).run([listener])
+        listener.close()
+        del app
+        gc.collect()
+        with scratch_folder() as figures:
+            os.environ.update({OPTIONS: options.model_dump_json(), SHARED: str(figures)})
+            settings |= {"host": options.host, "port": port, "workers": options.workers}
+            uvicorn.run(f"{__name__}:worker", factory=True, **settings)
 
 
 def worker() -> FastAPI:
@@ -55,11 +55,12 @@ def _application(options: ServerOptions) -> FastAPI:
     return create_app(options)
 
 
-def _free_port(options: ServerOptions) -> int:
+def _listening(options: ServerOptions) -> socket.socket:
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
-        with socket.create_server((options.host, options.port), family=family) as probe:
-            return int(probe.getsockname()[1])
+        listener = socket.create_server((options.host, options.port), family=family)
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise UserError(f"Port {options.port} of {options.host}: {cause}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # which its connections inherit
+    return listener

@@ -17,13 +17,15 @@ from recbole_ext.errors import UserError
 from recbole_ext.evaluation.evaluator import Evaluator
 from recbole_ext.models.adapter import Adapter
 from recbole_ext.models.building import build_model
+from recbole_ext.models.packed import PackedAdapter
 from recbole_ext.nn.head import ContentTable, ItemTable
 from recbole_ext.storage import checkpoints
 from recbole_ext.training.loop import Training
 from recbole_ext.training.stages import Fitting
 
 log = logging.getLogger(__name__)
-AFRESH = "Train afresh, with `recbole-ext --config_files=RUN/config.yaml`."
+AFRESH = "Train afresh: `recbole-ext --config_files=RUN/config.yaml --refit`."
+MIN_KEPT = 0.5  # of the old events, that the dataset must still hold
 # Chosen on Online Retail, on the four weeks before those that benchmarks/updating.py scores.
 EPOCHS = 2
 FULL_RATE_AT = 2 / 3  # this share of unseen events; below it the rate goes with the share's square root
@@ -35,6 +37,13 @@ def places_in(old: Any, new: Any) -> np.ndarray:
     return pd.Index(old, dtype=object).get_indexer(pd.Index(new, dtype=object))
 
 
+def require_continuable(old: Adapter) -> None:
+    if old.trains(old.config) and not isinstance(old, PackedAdapter):
+        raise UserError(f"Only models on packed batches, such as ours, can go on from their weights. {AFRESH}")
+    if not len(old.dataset.events):
+        raise UserError(f"The run has no histories.pt, which tells the new events from the old. {AFRESH}")
+
+
 def unseen_events(old: EventDataset, new: EventDataset) -> np.ndarray:
     """Whether each event follows its user's last that the old model trained on, by date or else by count."""
     trained, events = old.events.phases <= TRAIN, new.events
@@ -42,9 +51,17 @@ def unseen_events(old: EventDataset, new: EventDataset) -> np.ndarray:
     if old.dated and new.dated and old.events.times is not None:
         latest = np.full(old.user_num + 1, -np.inf)
         np.maximum.at(latest, old.events.users[trained], old.events.times[trained])
-        return events.times > latest[users]
-    counts = np.bincount(old.events.users[trained], minlength=old.user_num + 1)
-    return events.history_ends(np.arange(len(events))) - events.starts >= counts[users]
+        unseen = events.times > latest[users]
+    else:
+        counts = np.bincount(old.events.users[trained], minlength=old.user_num + 1)
+        unseen = events.history_ends(np.arange(len(events))) - events.starts >= counts[users]
+    n_kept = np.count_nonzero(~unseen & (places_in(old.item_tokens, new.item_tokens) >= 0)[events.items])
+    if n_kept < MIN_KEPT * trained.sum():  # as after an export of the last day alone
+        raise UserError(
+            f"The dataset holds only {n_kept:,} of the {trained.sum():,} events that the run trained on, so the update "
+            "would forget its users. Convert the old events together with the new ones, or train afresh."
+        )
+    return unseen
 
 
 def continued(old: Adapter, dataset: EventDataset, unseen: np.ndarray) -> Adapter:
