@@ -19,7 +19,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.errors import UserError, did_you_mean, quoted
 from recbole_ext.host import borrowed
 
 _PREFIX = "recbole_ext_user_"  # of the package that holds one version of one folder's files
@@ -94,10 +94,10 @@ def _imported(reference: str) -> UserCode:
     if text == "<python>":
         raise UserError(f"{name} was defined in Python. Give the object itself, or put it in a file.py:{name}.")
     if not (text.endswith(".py") and name.isidentifier()):
-        raise UserError(f"Name your own code as path/to/file.py:ClassName, not '{reference}'.")
+        raise UserError(f"Name your own code as path/to/file.py:ClassName, not {quoted(reference)}.")
     file = Path(text).expanduser().resolve()
     if not file.is_file():
-        raise UserError(f"The file {text} does not exist.")
+        raise UserError(f"The file {text} does not exist. Give its path from the working folder.")
     try:
         with borrowed():
             module = _import_file(file)
@@ -106,7 +106,7 @@ def _imported(reference: str) -> UserCode:
     except Exception as error:
         raise UserError(f"{name} cannot be imported: {with_own_frames(error)}") from error
     if not hasattr(module, name):
-        raise UserError(f"{file} has no '{name}'.{did_you_mean(name, vars(module))}")
+        raise UserError(f"{file} has no '{name}'.{did_you_mean(name, vars(module)) or ' Name one that it defines.'}")
     return UserCode(getattr(module, name), f"{file}:{name}", False)
 
 

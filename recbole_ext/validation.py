@@ -17,8 +17,8 @@ _EXPECTED = {
     "less_than_equal": "at most {le}",
     "literal_error": "{expected}",
     "finite_number": "a finite number",
-    "too_short": "a list or mapping of at least {min_length}",
-    "too_long": "a list or mapping of at most {max_length}",
+    "too_short": "of length at least {min_length}",
+    "too_long": "of length at most {max_length}",
     "string_too_short": "text that is not empty",
     "none_required": "None",
     "int": "a whole number",
@@ -44,9 +44,13 @@ def problem_in(error: ValidationError, known: Iterable[str] = ()) -> Problem:
         if problem["type"] == "extra_forbidden":
             name = str(problem["loc"][-1])
             return Problem(problem["loc"], f"there is no key {quoted(name)}.{did_you_mean(name, known)}", True)
-    same = [each for each in problems if each["input"] is problems[0]["input"]]  # a union fails once for each member
+    first = problems[0]
+    if first["type"].endswith("_type"):  # a union fails once for each member, and the one that fitted says most
+        first = max(problems, key=lambda each: len(each["loc"]))
+    same = [each for each in problems if each["input"] is first["input"]]
     reason = ", or ".join(dict.fromkeys(map(_reason, same))).replace(", or it should be ", ", or ")
-    return Problem(problems[0]["loc"], reason if reason.endswith("?") else f"{reason}.", False)
+    reason = reason.replace("a whole number, or a number", "a number")
+    return Problem(first["loc"], reason if reason.endswith("?") else f"{reason}.", False)
 
 
 def _reason(problem: Any) -> str:

@@ -182,7 +182,9 @@ def test_a_surplus_field_is_reported_by_its_line(folder, caplog, monkeypatch, pl
     monkeypatch.setattr("recbole_ext.data.records.BLOCK", block)
     rows[place] = rows[place].replace("\n", "\t7\t\tx\n")
     assert loaded(folder(inter=HEADER + "".join(rows))).fingerprint == clean
-    assert f"line {place % len(rows) + 2}: the fields beyond the header's 3 are left out (1 such" in caplog.text
+    assert (
+        f"line {place % len(rows) + 2}: the fields beyond the header's 3 are left out (rows like it: 1)" in caplog.text
+    )
 
 
 @pytest.mark.parametrize("block", [50, 2**20])

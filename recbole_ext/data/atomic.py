@@ -75,7 +75,7 @@ class AtomicFile:
         except ValueError:
             frame, surplus = self._read(columns, numbers, [])
         if surplus:
-            said = "%s, line %d: the fields beyond the header's %d are left out (%d such rows in all)."
+            said = "%s, line %d: the fields beyond the header's %d are left out (rows like it: %d)."
             log.warning(said, self.path, surplus[0], len(self.types), len(surplus))
         for name in columns:
             if name in numbers and frame[name].dtype == object:

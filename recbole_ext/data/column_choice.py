@@ -16,9 +16,8 @@ log = logging.getLogger(__name__)
 
 
 def named_columns(config: Any) -> dict[str, str]:
-    """The columns that settings name, each with its setting. No filter applies to pre-split files."""
-    settings = ["threshold", "normalize_field", "numerical_features", "selected_features"]
-    settings += ["val_interval"] * (not config["benchmark_filename"])
+    """The columns that settings name, each with its setting."""
+    settings = ("val_interval", "threshold", "normalize_field", "numerical_features", "selected_features")
     return {column: setting for setting in settings for column in config[setting] or ()}
 
 

@@ -139,6 +139,8 @@ class LoadedDataset(SequentialDataset):
             self.config["alias_of_item_id"] = [*(self.config["alias_of_item_id"] or []), history]
         aliases = {field: key for key in ("alias_of_user_id", "alias_of_item_id") for field in self.config[key] or ()}
         for field, setting in (aliases | named_columns(self.config)).items():
+            if setting == "val_interval" and self.benchmark_filename_list:  # no filter applies to them
+                continue
             if field not in self.field2type:
                 cure = did_you_mean(field, self.field2type) or " Name a column of the files, and add it to load_col."
                 raise UserError(f"{setting} names the column {quoted(field)}, which is not loaded.{cure}")

@@ -24,7 +24,7 @@ from recbole_ext.settings.roles import Role, Setting, declared
 
 MAX_WINDOW = 4096
 MAX_TOPK, MAX_CUT_OFFS = 10_000, 200
-MAX_EPOCHS, MAX_NEGATIVES, MAX_THREADS = 1_000_000, 100_000, 1024
+MAX_EPOCHS, MAX_NEGATIVES, MAX_THREADS = 100_000_000, 100_000, 1024
 LEARNERS = ("adam", "adamw", "sgd", "adagrad", "rmsprop", "sparse_adam")
 GPU_IDS = r"(-?\d{1,3}(, ?\d{1,3})*)?"
 _NUMBER = r"\s*[-+]?(inf(inity)?|(\d+(_\d+)*(\.\d*)?|\.\d+)(e[-+]?\d+)?)\s*"

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
-from recbole_ext.errors import UserError, did_you_mean
+from recbole_ext.errors import UserError, did_you_mean, quoted
 from recbole_ext.settings.recbole_models import Needs, needs_of
 from recbole_ext.settings.values import read_yaml
 from recbole_ext.user_code import UserCode, file_of, is_reference
@@ -139,7 +139,7 @@ def find_model(given: Any) -> ModelEntry:
         entry = known_models().get(given)
         if entry is None:
             suggestion = did_you_mean(given, known_models())
-            raise UserError(f"There is no model named '{given}'.{suggestion} Name your own as file.py:ClassName.")
+            raise UserError(f"There is no model named {quoted(given)}.{suggestion} Name your own as file.py:ClassName.")
     else:
         code = UserCode.of(given)
         kind = getattr(getattr(code.value, "type", None), "name", None)

@@ -110,7 +110,7 @@ def resolve_saved(saved: Mapping[str, Any], changes: Mapping[str, Any]) -> Setti
             )
     held, named = saved.get("model"), changes.get("model") or saved.get("model")
     if (name_of(named), not isinstance(named, str) or is_reference(named)) != (name_of(held), is_reference(str(held))):
-        raise UserError(f"This run holds {held}, not {name_of(named)}.")
+        raise UserError(f"This run holds {held}, not {name_of(named)}. Name that model, or train a new run.")
     if "topk" in changes or not same_metrics(saved, changes):  # it chose the epoch, and need not be among the new ones
         saved = {key: value for key, value in saved.items() if key != "valid_metric"}
     if IF_PACKED in (saved := dict(saved)):
@@ -250,7 +250,7 @@ def refuse_unused(model: str, options: Mapping[str, Any]) -> None:
     for key, value in options.items():
         if value is not None and key in keys_for(Role.SERVING):
             lacks = "has no slow system" if key in RoutingSettings.model_fields else "has no such step"
-            raise UserError(f"{model} {lacks}, so {key} does not apply.")
+            raise UserError(f"{model} {lacks}, so {key} does not apply. Leave it out.")
 
 
 def read_layers(config_files: ConfigFiles) -> list[Layer]:

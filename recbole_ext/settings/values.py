@@ -112,7 +112,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         loader = _Loader(text)
         content = loader.get_single_data()
     except FileNotFoundError:
-        raise UserError(f"The file {path} does not exist.") from None
+        raise UserError(f"The file {path} does not exist. Give its path from the working folder.") from None
     except IsADirectoryError:
         raise UserError(f"{path} is a folder; name a YAML file.") from None
     except UserError as error:
@@ -163,7 +163,8 @@ def typed(key: str, value: Any, kind: Any = None) -> Any:
         if isinstance(reading, bool) and not isinstance(result, bool):  # as when `--epochs` has lost its value
             raise UserError(f"{key} needs a number, as in --{key}=1, not {reading}.")
         return result
-    structured = [error for reading, error in errors[:2] if isinstance(reading, list | dict)]
+    tried = errors if errors[0][1].errors()[0]["type"] == "list_type" else errors[:2]  # the last read a,b as a list
+    structured = [error for reading, error in tried if isinstance(reading, list | dict)]
     nested = declared(*keys.NESTED.values())
     place, reason, unknown = problem_in((structured or [errors[0][1]])[0], nested)
     part = f"as to {place[0]}, " if place and place[0] in nested and not unknown and "missing" not in reason else ""
