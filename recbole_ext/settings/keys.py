@@ -160,7 +160,6 @@ class RecBoleKeys(BaseModel):
     ]
     worker: Annotated[int, Field(ge=0, le=MAX_THREADS)]
     loss_decimal_place: Annotated[int, Field(ge=0, le=100)] | None
-    repeatable: Annotated[bool | None, Role.PROTOCOL]
     epochs: Annotated[int, Field(ge=0, le=MAX_EPOCHS)]
     train_batch_size: Auto | PositiveInt
     eval_batch_size: Annotated[PositiveInt, Role.MEASURING]
