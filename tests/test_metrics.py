@@ -25,7 +25,9 @@ def test_our_accuracy_equals_recboles_for_each_case(name, ranks, k):
     ours, theirs = (
         lists.measure([each], [k]) for each in (find_metric(name), from_recbole(getattr(recbole_metrics, name)))
     )
-    np.testing.assert_allclose(*ours.values(), *theirs.values(), strict=True)
+    (own,), (other,) = ours.values(), theirs.values()
+    assert own.shape == other.shape
+    np.testing.assert_allclose(own, other)
 
 
 def test_the_documented_metric_gets_a_column_and_a_p_value(toy):

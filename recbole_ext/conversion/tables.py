@@ -234,10 +234,11 @@ class Parquet(Table):
         return [name for name, *_ in described]
 
     def _load(self, columns: dict[str, int]) -> None:
-        cells = self._cells({key: f"{'to_json' * self.is_list[at]}(#{at + 1})::VARCHAR" for key, at in columns.items()})
+        cells = self._cells({key: f"{'to_json' * self.is_list[at]}(c{at})::VARCHAR" for key, at in columns.items()})
+        names = ", ".join(f"c{at}" for at in range(len(self.is_list)))
         self._run(
             f"""CREATE TABLE {self.rows.table} AS SELECT row_number() OVER () AS line, {cells}
-                FROM read_parquet(?, hive_partitioning = false)"""
+                FROM read_parquet(?, hive_partitioning = false) AS source({names})"""
         )
         self._count()
 
