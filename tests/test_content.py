@@ -136,7 +136,7 @@ def test_new_items_are_found_by_their_titles_and_earn_nothing_for_being_new(shop
 
 def test_under_the_time_split_no_list_depends_on_its_target_or_on_a_later_event(tmp_path, shop):
     log = brand_log()
-    times = log["timestamp:float"]
+    times = log["timestamp:float"].copy()
     late = times > times.quantile(0.95)
     log.loc[late, "item_id:token"], log.loc[late, "timestamp:float"] = "i003", times[late] + 90 * DAY
     (cases, before), (_, after) = lists_of(shop), lists_of(fitted(write_shop(tmp_path, log), **BY_TIME))

@@ -49,7 +49,7 @@ def test_the_decay_always_ends(toy, settings, hold, last):
 
 @pytest.mark.parametrize(
     ("scores", "levelled"),
-    [([1, 1, 1], False), ([1, 2, 2, 2.01], True), ([1, 2, 2, 2.03], False), ([1, 2, 3, 4, 4.02, 4.03], True)],
+    [([1, 1, 1, 1], False), ([1, 2, 2, 2, 2.02], True), ([1, 2, 2, 2, 2.04], False), ([1, 2, 3, 4, 4, 4, 4.08], True)],
 )
 def test_levelling_off(scores, levelled):
     assert has_levelled_off([{"epoch": at, "smooth": each} for at, each in enumerate(scores, 1)]) == levelled

@@ -90,6 +90,8 @@ def test_text_is_read_by_the_type_of_its_key(key, text, value):
         ({"threads": 10**5}, "at most 1,024"),
         ({"worker": 10**5}, "at most 1,024"),
         ({"n_layers": 10**6}, "at most 1,000"),
+        ({"model": "DSFrameSASRec", "reasoning_steps": 10**6}, "at most 64"),
+        ({"model": "DSFramePlus", "transition_span": 10**6}, "at most 200"),
         ({"topk": list(range(1, 500))}, "at most 200"),
         ({"train_neg_sample_args": {"sample_num": 10**9}}, "sample_num, it should be at most 100,000"),
         ({"train_neg_sample_args": {"candidate_num": 10**9}}, "candidate_num, it should be at most 100,000"),

@@ -24,8 +24,8 @@ def build_model(dataset: EventDataset) -> Adapter:
         model = config.model_class(config, dataset.view(TRAIN)).to(config["device"])
     except UserError:
         raise
-    except _REFUSALS as error:
+    except (*_REFUSALS, SystemExit) as error:
         raise UserError(
-            f"{config['model']} cannot be built on this data with these settings: {with_own_frames(error)}"
+            f"{config['model']} cannot be built on this data, so check its settings. It said: {with_own_frames(error)}"
         ) from error
     return config.adapter_class(model, dataset)

@@ -20,6 +20,7 @@ class RecentPop(CountingRecommender):
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
         events = dataset.events
+        self.inputs_read = ("ids",) if events.times is None else ("ids", "times")
         recent = events.phases == TRAIN
         if events.times is not None:
             times, unit = events.times[recent], units_in_a_second(events.times)

@@ -24,6 +24,7 @@ class TIFUKNN(CountingRecommender):
     def __init__(self, config: Any, dataset: Any) -> None:
         super().__init__(config, dataset)
         dataset.require_events()
+        self.inputs_read = ("ids", "baskets") if dataset.has_baskets else ("ids",)
         self.options = TifuSettings(**{key: config[key] for key in TifuSettings.model_fields})
         ends = np.random.default_rng(0).permutation(dataset.events.ends_of(TRAIN))[:MAX_CUSTOMERS]
         self.customers = self.vectors(dataset.events.histories(np.sort(ends)))

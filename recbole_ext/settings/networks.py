@@ -12,13 +12,16 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Probability = Annotated[float, Field(ge=0, lt=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
 Auto = Literal["auto"]
+Steps = Annotated[int, Field(ge=1, le=64)]
+Count = Annotated[int, Field(ge=1, le=1000)]
+Width = Annotated[int, Field(ge=1, le=16_384)]
 
 
 class EncoderSettings(BaseModel):
-    n_layers: PositiveInt
-    n_heads: PositiveInt
+    n_layers: Count
+    n_heads: Count
     hidden_size: Annotated[PositiveInt, Role.FROM_DATA]
-    inner_size: PositiveInt
+    inner_size: Width
     hidden_dropout_prob: Annotated[Probability, Role.FROM_DATA]
     attn_dropout_prob: Probability
     embedding_dropout_prob: Probability | None
@@ -43,7 +46,7 @@ class HeadSettings(BaseModel):
 
 class ContentSettings(BaseModel):
     item_vectors: str | None
-    content_size: Annotated[int, Field(ge=1, le=2048)]
+    content_size: Annotated[int, Field(ge=1, le=2000)]
     id_dropout_prob: Probability
 
 
@@ -61,11 +64,11 @@ class PackedTrainingSettings(BaseModel):
 
 class ClozeSettings(BaseModel):
     mask_ratio: Probability
-    prefix_passes: PositiveFloat
+    prefix_passes: Annotated[float, Field(gt=0, le=10_000)]
 
 
 class SlowSettings(BaseModel):
-    reasoning_steps: PositiveInt
+    reasoning_steps: Steps
     base_temperature: PositiveFloat
     temperature_decay: PositiveFloat
     step_weight: NonNegativeFloat
@@ -74,7 +77,7 @@ class SlowSettings(BaseModel):
 
 
 class SelectorSettings(BaseModel):
-    selector_size: PositiveInt
+    selector_size: Count
     detach_selector: bool
     train_budget: OpenShare
     cost_weight: NonNegativeFloat | None
@@ -94,8 +97,8 @@ class RoutingSettings(BaseModel):
 
 class RescorerSettings(BaseModel):
     rescore_candidates: Annotated[int, Field(ge=2, le=2000)]
-    rescorer_size: PositiveInt
-    rescorer_epochs: PositiveInt
+    rescorer_size: Count
+    rescorer_epochs: Count
     transition_span: Annotated[int, Field(ge=1, le=200)]
     evidence_events: PositiveInt
     neighbour_lift: NonNegativeFloat
@@ -113,7 +116,7 @@ class SplitSettings(BaseModel):
 
 class DDSRecSettings(BaseModel):
     trend_encoder: Literal["transformer", "convolution"]
-    trend_layers: PositiveInt
+    trend_layers: Count
     sequence_disentanglement: bool
     representation_disentanglement: bool
     category_weight: NonNegativeFloat
@@ -125,7 +128,7 @@ class DDSRecSettings(BaseModel):
 
 
 class ReaRecSettings(BaseModel):
-    reasoning_steps: PositiveInt
+    reasoning_steps: Steps
     step_loss_stride: PositiveInt
 
 
@@ -141,10 +144,10 @@ class ProgressiveSettings(BaseModel):
 
 
 class TifuSettings(BaseModel):
-    basket_groups: PositiveInt
+    basket_groups: Count
     basket_decay: Share
     group_decay: Share
-    n_neighbours: PositiveInt
+    n_neighbours: Width
     own_weight: Share
 
 
