@@ -76,9 +76,8 @@ def _run(argv: list[str]) -> None:
     named = not argv[0].startswith("-")
     command, argv = (argv[0], argv[1:]) if named else ("train", argv)
     if command not in COMMANDS:
-        raise UserError(
-            f"There is no command {quoted(command)}.{did_you_mean(command, COMMANDS)} The commands are {', '.join(COMMANDS)}."
-        )
+        hint = did_you_mean(command, COMMANDS)
+        raise UserError(f"There is no command {quoted(command)}.{hint} The commands are {', '.join(COMMANDS)}.")
     module = import_module(f"recbole_ext.cli.{command}")
     parser = _Parser(
         f"recbole-ext {command}" if named else "recbole-ext",

@@ -1,4 +1,4 @@
-"""Signals, and what killed processes leave behind."""
+"""A command and the system around it: signals, leftovers of killed processes, pipes, GPUs and refusals."""
 
 import io
 import os
@@ -119,3 +119,20 @@ def test_a_pipe_that_is_not_utf_8_gets_escapes(monkeypatch):
 def test_runs_at_once_take_the_freest_gpu(toy, monkeypatch, settings, taken, chosen):
     monkeypatch.setattr(pool, "_visible_gpus", lambda: 3)
     assert pool._freest_gpu(resolve(toy | settings | {"model": "Pop"}), taken) == chosen
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("convert", "This command needs FILE, --name."),
+        ("convert log.csv --name", "--name needs a value."),
+        ("convert log.csv --name=a --data_path=log.csv", "A file is where a folder is needed"),
+        ("tune --model=BPR --dataset=ml-100k --trials=1000000", "at most 100,000"),
+        ("tune --model=BPR --dataset=ml-100k --space=own.yaml", "own.yaml extends itself"),
+    ],
+)
+def test_a_refusal_is_in_our_words(capsys, arguments, message):
+    Path("own.yaml").write_text("extends: own.yaml")
+    with pytest.raises(SystemExit, match="1"):
+        main(arguments.split())
+    assert message in capsys.readouterr().err
