@@ -171,7 +171,7 @@ def measure(run: Path, seconds: float, scratch: Path) -> Iterator[list[str]]:
         yield row if server.run_name == "next" else [f"{row[0]}, WHICH DID NOT END IN TIME", *row[1:]]
     capacity = float(saturated[1].replace(",", ""))
     with serving("--latency_target=25", "--max_queue=256") as server:
-        for factor in (0.5, 1.1, 2, 2, 0.3):
+        for factor in (0.5, 1.2, 3, 3, 0.3):
             label = f"`--latency_target=25 --max_queue=256`, {factor * capacity:,.0f} requests a second"
             yield server.row(label, MAX_CONNECTIONS, factor * capacity)
 

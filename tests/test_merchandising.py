@@ -129,6 +129,12 @@ def test_dataframes_in_and_out(shop):
             shop.recommend(wrong)
 
 
+def test_requests_of_several_kinds_keep_their_order(shop):
+    users = ["u1", "new", "u2", "newer", "u3"]
+    expected = [(user, each.item_id, each.source) for user in users for each in shop.recommend_for_user(user, 2)]
+    assert [(row[0], row[2], row[5]) for row in shop.rows(users, 2)] == expected
+
+
 def test_an_endless_history_is_refused_at_the_limit(shop):
     with pytest.raises(UserError, match=f"at most {MAX_HISTORY:,} events"):
         shop.recommend(count())

@@ -45,7 +45,7 @@ class HistoryReader:
         given = listed(entries, MAX_HISTORY + 1)
         if len(given) > MAX_HISTORY:
             raise UserError(f"A history holds at most {MAX_HISTORY:,} events. Give the latest ones.")
-        if not (self._needs_events or any(isinstance(each, Mapping) for each in given)):
+        if not (self._needs_events or any(issubclass(kind, Mapping) for kind in set(map(type, given)))):
             known, unknown = self.items.split(given)
             return History(known, unknown, {name: np.full(len(known), np.nan) for name in self.fields})
         events = [each if isinstance(each, Mapping) else {"item_id": each} for each in given]

@@ -18,7 +18,7 @@ from recbole_ext.evaluation.routing import choose_budget
 from recbole_ext.models.adapter import Scored
 from recbole_ext.nn.head import unit
 from recbole_ext.nn.histories import Histories
-from recbole_ext.ranking.pipeline import Policy, Ranker, Ranking
+from recbole_ext.ranking.pipeline import Policy, Ranker
 from recbole_ext.serving.events import Entries, HistoryReader, joined
 from recbole_ext.serving.ids import Numbering, as_id
 from recbole_ext.serving.reasons import reasons
@@ -150,18 +150,19 @@ class Lister:
         size, k = self.ranker.batch_size, min(k, self.dataset.item_num)
         for start in range(0, len(requests), size):
             batch = requests[start : start + size]
-            kinds, order = np.unique([each.kind for each in batch], return_inverse=True)
-            parts = [self._rank([each for each in batch if each.kind == kind], options, k) for kind in kinds]
-            places = order.argsort(kind="stable").argsort()
-            rankings, *others = zip(*parts, strict=True)
-            row, rank, item, score = Ranking.concatenate(list(rankings))[places].listed()
-            sources, causes = (np.concatenate(each)[places] for each in others)
-            score = score.astype(np.float64).round(7)
-            yield Answers(start + row, rank, item, score, sources[row], causes[row, rank - 1])
+            parts = []
+            for kind in {each.kind for each in batch}:
+                places = [at for at, each in enumerate(batch) if each.kind == kind]
+                part = self._rank([batch[at] for at in places], options, k)
+                parts.append(part._replace(request=start + np.array(places)[part.request]))
+            if len(parts) > 1:
+                order = np.concatenate([part.request for part in parts]).argsort(kind="stable")
+                parts = [Answers(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))]
+            yield parts[0]
 
     @torch.no_grad()
-    def _rank(self, requests: list[Request], options: Options, k: int) -> tuple[Ranking, np.ndarray, np.ndarray]:
-        """The lists of requests of one kind, their sources [B] and their reasons [B, k]."""
+    def _rank(self, requests: list[Request], options: Options, k: int) -> Answers:
+        """For requests of one kind."""
         kind, subjects, device = requests[0].kind, [each.subject for each in requests], self.config["device"]
         policy, sources = replace(options.policy, routing=None, mask_seen=True), [kind, kind]
         if kind == POPULAR:
@@ -182,7 +183,9 @@ class Lister:
         elif options.reasons and kind != POPULAR:
             rescore = partial(self._rescore, options, scored.scores.isfinite(), torch.from_numpy(ranking.slow))
             causes = reasons(scored.histories, scored.scores, ranking.items, rescore, self.ranker.batch_size)
-        return ranking, np.array(sources, dtype=object)[ranking.slow.astype(int)], causes
+        row, rank, item, score = ranking.listed()
+        source = np.array(sources, dtype=object)[ranking.slow[row].astype(int)]
+        return Answers(row, rank, item, score.astype(np.float64).round(7), source, causes[row, rank - 1])
 
     def _rescore(self, options: Options, allowed: Tensor, slow: Tensor, others: Histories, rows: np.ndarray) -> Tensor:
         """The scores of other histories, among the same items and on the same route as those requests."""
