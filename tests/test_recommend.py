@@ -58,10 +58,11 @@ def test_recommend_gives_the_list_that_evaluation_scored(small, model, monkeypat
     monkeypatch.setattr("recbole_ext.models.rescoring.MIN_STEPS", 20)
     run = train(model, **small)
     recommender = Recommender.load(run.path)
+    events = read_histories(Path(small["data_path"], "small", "small.inter"), ["time"])
     options = {"diversity": 0.5, "mask_seen": False} | ({"budget": 0.7} if "budget" in run.settings else {})
     for tested, asked in ((run, {}), (evaluate(run.path, **options), options)):
         scored = lists(table(tested.path / "lists.csv"))
-        served = {user: recommender.recommend(history[:-1], 20, **asked) for user, history in HISTORIES.items()}
+        served = {user: recommender.recommend(events[user][:-1], 20, **asked) for user in HISTORIES}
         assert {user: entries.items for user, entries in served.items()} == scored
         routes = [case["route"] for case in table(tested.path / "users.csv")]
         assert [entries[0].source for entries in served.values()] == routes
