@@ -198,3 +198,10 @@ def test_weights_follow_their_items_when_the_numbers_move(model):
         assert torch.equal(after.pop("item_embedding.weight")[2:], before["item_embedding.weight"][1:-1])
         assert all(torch.equal(after[name], before[name]) for name in after if "encoder" in name)
     assert new.saved.popularity[1] == old.saved.popularity[-1] > 0
+
+
+def test_a_run_of_format_1_is_updated():
+    old = Path(__file__).parent / "format_1"
+    updated = update(old / "finished", data_path=old)
+    assert updated.metrics["updates"][0]["events"] == 2 * 20  # those that it had held out
+    assert len(Recommender.load(updated.path).frame(k=3)) == 3 * 20
