@@ -138,6 +138,8 @@ def test_requests_of_several_kinds_keep_their_order(shop):
 def test_an_endless_history_is_refused_at_the_limit(shop):
     with pytest.raises(UserError, match=f"at most {MAX_HISTORY:,} events"):
         shop.recommend(count())
+    with pytest.raises(UserError, match=f"'guest' has {MAX_HISTORY + 1:,} events"):
+        shop.frame(pd.DataFrame({"user": "guest", "item": ["P1"] * (MAX_HISTORY + 1)}))
 
 
 @given(st.sets(st.sampled_from(["home & garden", "Toys", "BOOKS"]), min_size=1), st.sampled_from(USERS))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from recbole_ext.conversion.remembered import fitting, recall
 from recbole_ext.conversion.rows import connect
 from recbole_ext.conversion.sources import TableSource, checked_source, layouts, open_table
 from recbole_ext.conversion.tables import SEPARATORS, Table
+from recbole_ext.errors import UserError, quoted
 from recbole_ext.files import scratch_folder
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,7 @@ def read_histories(
     history_column: str | None = None,
     *,
     read_as: Mapping[str, Any] | None = None,
+    longest: float = math.inf,
     **options: Any,
 ) -> dict[str, list[Any]]:
     """Each user's items, oldest first, from a table of events, of orders or of whole histories.
@@ -66,6 +69,12 @@ def read_histories(
             if not events.rows.has(key):
                 raise header.lacks_field(name)
         log.info("%s", events.rows.account)
+        counts = f"SELECT user_id, count(*) FROM {events.rows.table} GROUP BY 1 HAVING count(*) > ? ORDER BY 1 LIMIT 1"
+        if too_long := events.rows.first(counts, longest):
+            raise UserError(
+                f"{header.file}: the user {quoted(too_long[0])} has {too_long[1]:,} events, and a history holds at "
+                f"most {longest:,}. Give the latest ones."
+            )
         return _collect(events, fields, others)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_ext.errors import UserError
-from recbole_ext.serving.events import Entries
+from recbole_ext.serving.events import MAX_HISTORY, Entries
 from recbole_ext.serving.ids import Ids, as_id, listed, report_unknown, respelt
 from recbole_ext.serving.lists import POPULAR, Lister, Request, checked_k
 from recbole_ext.serving.loading import load_run
@@ -84,7 +84,7 @@ class Recommender:
 
         reader, config = self.lister.reader, self.lister.config
         numbers = {"time_format": "s"} if reader.plain_times else {}  # so that they stay as they are
-        return read_histories(file, reader.fields, read_as=config["read_as"], **numbers | options)
+        return read_histories(file, reader.fields, read_as=config["read_as"], longest=MAX_HISTORY, **numbers | options)
 
     @property
     def users(self) -> list[str]:
