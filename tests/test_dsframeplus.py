@@ -24,15 +24,21 @@ def test_the_transition_evidence_equals_a_literal_sum_over_training_events(tmp_p
     evaluator.model.gather_evidence(evaluator.dataset.events)
     trained = [[item + 1 for item in history[:-2]] for history in lists]
     scale, table = (np.bincount(np.concatenate(trained), minlength=21) + 3) ** -0.5, np.zeros((21, 21))
+    close = np.zeros((21, 21))  # events are a day apart, which is the usual gap
     for history in trained:
         for late in range(len(history)):
             for early in range(max(0, late - 3), late):
                 table[history[early], history[late]] += scale[history[early]] * scale[history[late]] / (late - early)
+                close[history[early], history[late]] += (
+                    scale[history[early]] * scale[history[late]] / (1 + 8 * (late - early))
+                )
     history, weights = torch.tensor([4, 9, 4]), torch.tensor([[1.0], [0.6], [0.36]])
     sums = evaluator.model.evidence.transitions(
         torch.zeros(3, dtype=torch.long), history, weights, torch.arange(21)[None], 20
     )
-    expected = np.stack([weights[:, 0].numpy() @ each[history][:, 1:] for each in (table, table.T)], -1)
+    expected = np.stack(
+        [weights[:, 0].numpy() @ each[history][:, 1:] for each in (table, table.T, close + close.T)], -1
+    )
     np.testing.assert_allclose(sums[0], expected, rtol=2e-3)
 
 

@@ -15,7 +15,7 @@ evidence_events: 512          # the latest events of a history that it reads; 4,
 neighbour_lift: 1.0           # how far the latest items' neighbours by transition and title rise when candidates are chosen
 hidden_item_share: 0.05       # share of items whose events are hidden while it is fitted, so that it learns to rank new ones
 transition_span: 20           # steps within which one item counts as following another
-transition_neighbours: 256    # most entries of the transition table for each item
+transition_neighbours: auto   # most entries of the transition table for each item; auto: 256, or fewer from 25,000 items
 rescorer_size: 32             # hidden units of the re-scorer and the selector
 rescorer_epochs: 6            # passes over the held-out cases
 fit_slow_on: training         # or validation, which is not comparable with published results

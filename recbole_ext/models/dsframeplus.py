@@ -84,11 +84,10 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
             columns = (events.users, events.items, events.columns[BASKET], events.columns[TIME])
             self.evidence.fit(*(column[training] for column in columns))
             return
-        self.evidence.fit(events.items, events.starts, events.targets(TRAIN), events.training_counts(self.n_items))
-        if self.evidence.times:
-            self.evidence.times.fit(
-                *(column[training] for column in (events.users, events.items, events.columns[TIME]))
-            )
+        times, counts = events.columns.get(TIME), events.training_counts(self.n_items)
+        if self.evidence.times and times is not None:
+            self.evidence.times.fit(events.users[training], events.items[training], times[training])
+        self.evidence.fit(events.items, events.starts, events.targets(TRAIN), counts, times)
 
     def early_events(self, events: Events) -> Events | None:
         """All but each user's latest training events, which show what the evidence is worth on unseen ones."""

@@ -12,13 +12,22 @@ from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.shortlist import LOG_FLOOR, Past, Shortlist, log_probabilities, lowest, places_of, with_the_rest
 from recbole_ext.nn.time_evidence import TimeEvidence
 from recbole_ext.nn.top import largest, top
-from recbole_ext.nn.transitions import NeighbourTable, strongest, transition_matrix, two_step_similarity
+from recbole_ext.nn.transitions import (
+    PATH_WIDTH,
+    NeighbourTable,
+    at_places,
+    strongest,
+    strongest_in_blocks,
+    transition_matrix,
+    two_step_similarity,
+)
 from recbole_ext.nn.word_evidence import WordEvidence
 from recbole_ext.settings.networks import RescorerSettings
 
 DECAYS = (0.0, 0.6, 1.0)  # weights by age: the latest item alone, the recent ones, the whole history
 NOMINATING = 4  # the latest items whose transitions bring candidates
-WORD_LIFT, TRANSITION_LIFT = 6.0, 30.0
+WORD_LIFT, TRANSITION_LIFT = 6.0, 30.0  # scales at which the two kinds of neighbour compare with a fast score
+MAX_PAIRS = 40_000_000  # of events; on more data the span of transitions shrinks
 
 
 class Evidence(nn.Module):
@@ -37,29 +46,38 @@ class Evidence(nn.Module):
         self.words, self.times = words, times
         n_items, n_decays = len(categories.offsets) - 1, len(DECAYS) + bool(times)
         self.n_features = 8 + 7 * n_decays + (words.count_features(n_decays) if words else 0)
-        self.n_features += times.n_features if times else 0
+        self.n_features += times.n_features + n_decays if times else 0
         self.n_signals = 16 + sum(part.n_signals for part in (words, times) if part)
         width = min(settings.transition_neighbours, n_items)
-        self.transitions = NeighbourTable(n_items, width, 2)
+        self.transitions = NeighbourTable(n_items, width, 2 + bool(times))  # onward, back, and close in time
         self.similarity = NeighbourTable(n_items, width, 1)
         self.counts = nn.Buffer(torch.zeros(n_items))
         self.strength = nn.Buffer(torch.zeros(n_items, 2))  # each item's largest and total transition onward
         self.decays = nn.Buffer(torch.tensor(DECAYS), persistent=False)
 
-    def fit(self, items: np.ndarray, starts: np.ndarray, targets: np.ndarray, counts: np.ndarray) -> None:
-        """Fill the tables from the training targets among the events `items`."""
+    def fit(
+        self, items: np.ndarray, starts: np.ndarray, targets: np.ndarray, counts: np.ndarray, times: np.ndarray | None
+    ) -> None:
+        """Fill the tables from the training targets among the events `items`, after the `times` part has been fitted."""
         self.counts.copy_(torch.from_numpy(counts))
-        forward = transition_matrix(items, starts, targets, counts, self.settings.transition_span)
-        backward, width = forward.T.tocsr(), self.transitions.items.shape[1]
-        both_ways = strongest(forward + backward, max(width, 32))
+        width, span = self.transitions.items.shape[1], min(self.settings.transition_span, MAX_PAIRS // len(items) + 1)
+        forward = transition_matrix(items, starts, targets, counts, span)
+        backward = forward.T.tocsr()
+        both_ways = strongest_in_blocks(
+            lambda rows: forward[rows] + backward[rows], len(counts), max(width, PATH_WIDTH)
+        )
+        chosen = strongest(both_ways, width)
+        columns = [*at_places(forward, chosen)]
+        forward = backward = None
+        if self.times and times is not None:
+            close = transition_matrix(items, starts, targets, counts, span, self.times.distances(times))
+            columns.append(np.add(*at_places(close, chosen)))
         if "transitions" in self.settings.evidence:
-            self.transitions.fill(strongest(both_ways, width), [forward, backward])
+            self.transitions.fill(chosen, columns)
             onward = self.transitions.values[..., 0].float()
             self.strength.copy_(torch.stack([onward.amax(1), onward.sum(1)], 1))
-        del forward, backward
         if "similarity" in self.settings.evidence:
-            similar = two_step_similarity(both_ways, width)
-            self.similarity.fill(similar, [similar])
+            self.similarity.fill(two_step_similarity(both_ways, width))
 
     def shortlist(self, scores: Tensor, histories: Histories, table: Tensor, fixed_size: bool = True) -> Shortlist:
         """Describe the best of the fast scores [B, N], given the item table [N, d]."""
@@ -109,7 +127,7 @@ class Evidence(nn.Module):
             return scores
         latest = (past.ages < NOMINATING).nonzero()[:, 0]
         own, n_items = past.items[latest], scores.shape[1]
-        links = self.transitions.values[own].float().sum(-1) * TRANSITION_LIFT * 0.6 ** past.ages[latest, None]
+        links = self.transitions.values[own, :, :2].float().sum(-1) * TRANSITION_LIFT * 0.6 ** past.ages[latest, None]
         places, lifts = (past.rows[latest, None] * n_items + self.transitions.items[own]).flatten(), links.log1p()
         lifted = scores.flatten().index_add(0, places, lifts.flatten(), alpha=self.settings.neighbour_lift)
         if self.words:

@@ -14,7 +14,7 @@ from recbole_ext.nn.bags import Bags
 from recbole_ext.nn.histories import BASKET, TIME, Histories, count_within
 from recbole_ext.nn.shortlist import LOG_FLOOR, Past, Shortlist, log_probabilities, lowest, places_of, with_the_rest
 from recbole_ext.nn.top import largest
-from recbole_ext.nn.transitions import BLOCK, NeighbourTable, strongest
+from recbole_ext.nn.transitions import NeighbourTable, strongest_in_blocks
 from recbole_ext.nn.word_evidence import WordEvidence
 from recbole_ext.settings.networks import RescorerSettings
 
@@ -86,13 +86,14 @@ class RepurchaseEvidence(nn.Module):
             kept = kept[count_within(np.bincount(users[kept])[::-1]) < PER_CUSTOMER]
             weights = np.bincount(users[kept])[users[kept]] ** -0.25 * (total(kept)[items[kept]] + PRIOR) ** -0.5
             bought = sp.csr_array((weights.astype(np.float32), (items[kept], users[kept])), (n_items, len(last)))
-            blocks = []
-            for start in range(0, n_items, BLOCK):
-                block = bought[start : start + BLOCK] @ bought.T
-                block.setdiag(0, start)
-                blocks.append(strongest(block, self.alike.items.shape[1]))
-            alike = sp.csr_array(sp.vstack(blocks, format="csr"))
-            self.alike.fill(alike, [alike])
+            buyers = bought.T.tocsr()
+
+            def shared(rows: slice) -> sp.csr_array:
+                block = bought[rows] @ buyers
+                block.setdiag(0, rows.start)
+                return block
+
+            self.alike.fill(strongest_in_blocks(shared, n_items, self.alike.items.shape[1]))
 
     def shortlist(self, scores: Tensor, histories: Histories, table: Tensor, fixed_size: bool = False) -> Shortlist:
         """The fast path's best items and all of the customer's own; with `fixed_size`, as many of those again."""

@@ -14,6 +14,7 @@ from recbole_ext.nn.histories import TIME, Histories
 DAY, MIN_TICKS, LAST_TICK = 86400, 256, 2**16  # sales are counted by the day, or more finely in a short log
 HALF_LIVES = (2, 16, 128)  # in ticks
 STRIDE = 2 * LAST_TICK  # between two items' keys, over which any count decays to nothing
+STEPS_IN_A_GAP = 8  # the usual gap between two of a user's events counts as this distance
 PACE = (1, 2, 3, 6)  # ages of the events whose distance from the latest is read
 
 
@@ -53,12 +54,15 @@ class TimeEvidence(nn.Module):
         ago = (self.clock[0] / self.clock[1]).floor() - (times / self.clock[1]).floor()
         return LAST_TICK - ago.nan_to_num(0).clamp(0, LAST_TICK).long()
 
+    def distances(self, seconds: Any) -> Any:
+        return seconds * (STEPS_IN_A_GAP / float(self.clock[2]))
+
     def weights(self, histories: Histories) -> Tensor:
         """[H] for each of the histories' entries: 1 for those as late as the latest, and less with the time between."""
         rows, _, ages = histories.entries
         times = _times(histories, histories.places)
-        since = ((times[ages == 0][rows] - times) / self.clock[2]).float().abs()
-        return 1 / (1 + 8 * since.where(since.isfinite(), ages / 8))
+        since = self.distances(times[ages == 0][rows] - times).float().abs()
+        return 1 / (1 + since.where(since.isfinite(), ages))
 
     def forward(self, items: Tensor, histories: Histories) -> Tensor:
         """For candidates [B, C]: [B, C, F]."""

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
-from recbole_ext.nn.histories import count_within
-
 SMOOTHING = 3  # added to an item's count before it scales a transition
 PATH_WIDTH = 32  # neighbours through which two-step similarity is followed
 MAX_LOOK_UPS = 2**20  # of neighbours, held at once
-BLOCK = 4096  # rows of the two-step product held at once
+BLOCK = 2048  # rows of a product held at once
 
 
 class NeighbourTable(nn.Module):
@@ -23,16 +23,12 @@ class NeighbourTable(nn.Module):
         self.items = nn.Buffer(torch.zeros(n_items, width, dtype=torch.int32))
         self.values = nn.Buffer(torch.zeros(n_items, width, n_values, dtype=torch.float16))
 
-    def fill(self, chosen: sp.csr_array, matrices: list[sp.csr_array]) -> None:
-        """Keep the entries of `matrices` at the places of `chosen`, whose rows fit the width."""
-        counts = np.diff(chosen.indptr)
-        rows, slots = np.repeat(np.arange(len(counts)), counts), count_within(counts)
-        items, values = np.zeros(self.items.shape, np.int32), np.zeros(self.values.shape, np.float16)
-        items[rows, slots] = chosen.indices
-        for index, matrix in enumerate(matrices if len(rows) else ()):
-            values[rows, slots, index] = matrix[rows, chosen.indices]
-        self.items.copy_(torch.from_numpy(items))
-        self.values.copy_(torch.from_numpy(values))
+    def fill(self, chosen: sp.csr_array, columns: Iterable[np.ndarray] | None = None) -> None:
+        """Take the places of `chosen`, whose rows fit the width, and its values or else the `columns` of values."""
+        used = torch.from_numpy(np.arange(self.items.shape[1]) < np.diff(chosen.indptr)[:, None]).to(self.items.device)
+        self.items.zero_().masked_scatter_(used, torch.from_numpy(chosen.indices).to(self.items))
+        for index, column in enumerate([chosen.data] if columns is None else columns):
+            self.values[..., index].zero_().masked_scatter_(used, torch.from_numpy(column).to(self.values))
 
     def forward(self, rows: Tensor, items: Tensor, weights: Tensor, places: Tensor, n_candidates: int) -> Tensor:
         """Sum the values from history entries (rows, items [H]; weights [H, D]) to candidates: [B, C, D·F].
@@ -50,17 +46,40 @@ class NeighbourTable(nn.Module):
 
 
 def transition_matrix(
-    items: np.ndarray, starts: np.ndarray, targets: np.ndarray, counts: np.ndarray, span: int
+    items: np.ndarray,
+    starts: np.ndarray,
+    targets: np.ndarray,
+    counts: np.ndarray,
+    span: int,
+    times: np.ndarray | None = None,
 ) -> sp.csr_array:
-    """T[i, j] sums 1 / distance over the targets j that follow an i within `span` steps, scaled by both counts."""
+    """T[i, j] sums 1 / distance over the targets j that follow an i within `span` steps, scaled by both counts.
+
+    With `times`, the distance is 1 + the time between the two.
+    """
     shape = (len(counts), len(counts))
     scale = ((counts + SMOOTHING) ** -0.5 * (counts > 0)).astype(np.float32)
     matrix = sp.csr_array(shape, dtype=np.float32)
-    for distance in range(1, span + 1):
-        targets = targets[targets - distance >= starts[targets]]
-        before, after = items[targets - distance].astype(np.int32), items[targets].astype(np.int32)
+    for steps in range(1, span + 1):
+        targets = targets[targets - steps >= starts[targets]]
+        before, after = items[targets - steps].astype(np.int32), items[targets].astype(np.int32)
+        distance = steps if times is None else 1 + np.abs(times[targets] - times[targets - steps], dtype=np.float32)
         matrix += sp.csr_array((scale[before] * scale[after] / distance, (before, after)), shape=shape)
     return matrix
+
+
+def at_places(matrix: sp.csr_array, chosen: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """The entries of a matrix, and of its transpose, at the places of `chosen`."""
+    if not chosen.nnz:
+        return chosen.data, chosen.data
+    rows = np.repeat(np.arange(chosen.shape[0], dtype=chosen.indices.dtype), np.diff(chosen.indptr))
+    return matrix[rows, chosen.indices], matrix[chosen.indices, rows]
+
+
+def strongest_in_blocks(rows_of: Callable[[slice], sp.csr_array], n_rows: int, width: int) -> sp.csr_array:
+    """As `strongest`, of a matrix that is never held whole."""
+    blocks = [strongest(rows_of(slice(start, start + BLOCK)), width) for start in range(0, n_rows, BLOCK)]
+    return sp.csr_array(sp.vstack(blocks, format="csr"))
 
 
 def strongest(matrix: sp.csr_array, width: int) -> sp.csr_array:
@@ -71,11 +90,10 @@ def strongest(matrix: sp.csr_array, width: int) -> sp.csr_array:
         values = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
         values[values <= np.partition(values, -width - 1)[-width - 1]] = 0  # a tie at the cut goes whole, not by id
     matrix.eliminate_zeros()
-    return matrix
+    return matrix.copy()  # which frees the room of the others
 
 
 def two_step_similarity(both_ways: sp.csr_array, width: int) -> sp.csr_array:
     """How strongly two items share neighbours."""
     near = strongest(both_ways, PATH_WIDTH)
-    blocks = [strongest(near[start : start + BLOCK] @ near, width) for start in range(0, near.shape[0], BLOCK)]
-    return sp.csr_array(sp.vstack(blocks, format="csr"))
+    return strongest_in_blocks(lambda rows: near[rows] @ near, near.shape[0], width)

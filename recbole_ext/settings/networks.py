@@ -103,7 +103,7 @@ class RescorerSettings(BaseModel):
     evidence_events: PositiveInt
     neighbour_lift: NonNegativeFloat
     hidden_item_share: Annotated[float, Field(ge=0, le=0.5)]
-    transition_neighbours: Annotated[int, Field(ge=1, le=2000)]
+    transition_neighbours: Annotated[int, Field(ge=1, le=2000), Role.FROM_DATA]
     fit_slow_on: Literal["training", "validation"]
     holdout_share: OpenShare | Literal["auto"]
     evidence: list[Literal["transitions", "similarity", "categories", "repeats", "words", "times"]]

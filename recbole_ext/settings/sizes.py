@@ -10,6 +10,7 @@ WINDOWS = (50, 100, 200)
 DROPOUT_BY_DENSITY = {60: 0.35, 250: 0.2}  # by events for each item; between the two it falls with their logarithm
 WIDE, NARROW = 96, 64
 WIDE_CATALOGUES = range(2500, 100_000)  # fewer items need no more, and more would fill the memory
+NEIGHBOURS, TABLE_ENTRIES = (32, 256), 6_400_000  # for each item in DSFramePlus's tables, and in all
 
 
 def chosen_sizes(values: Any, lengths: np.ndarray, n_items: int) -> dict[str, Any]:
@@ -24,5 +25,6 @@ def chosen_sizes(values: Any, lengths: np.ndarray, n_items: int) -> dict[str, An
         "recency_bias": bool(typical > WINDOWS[0]),
         "hidden_size": size + -size % heads,
         "hidden_dropout_prob": round(float(dropout), 2),
+        "transition_neighbours": int(np.clip(TABLE_ENTRIES // n_items, *NEIGHBOURS)),
     }
     return {key: value for key, value in chosen.items() if values.get(key) == "auto"}

@@ -14,8 +14,8 @@ _PACKED_1 = {"schedule": "constant", "spectral_start": 0.0, "hidden_size": 64, "
 _PACKED_1 |= {"hidden_dropout_prob": 0.4, "attn_dropout_prob": 0.2, "head_temperature": 0.085, "weight_average": 0.997}
 _PAPER_1 = {"hidden_size": 256, "hidden_dropout_prob": 0.5, "attn_dropout_prob": 0.5, "weight_average": 0.0}
 # Up to format 2, no model read what describes an item, and DSFramePlus read no time but on orders.
-_PACKED_2 = {"item_vectors": "none", "neighbour_lift": 0.0, "evidence_events": 2**31, "rescorer_size": 32}
-_PACKED_2 |= {"evidence": ["transitions", "similarity", "categories", "repeats"], "rescorer_epochs": 6}
+_PACKED_2 = {"item_vectors": "none", "neighbour_lift": 0.0, "evidence_events": 2**31, "transition_neighbours": 256}
+_PACKED_2 |= {"evidence": ["transitions", "similarity", "categories", "repeats"]}
 _CATEGORY_WEIGHTS_2 = ("evidence.categories", "evidence.category_sets", "head.categories")
 
 
