@@ -25,6 +25,7 @@ ON_BEAUTY: dict[str, dict[str, Any]] = {
     **{name: {"model": name} for name in ("DSFrameSASRec", "DDSRec", "DSFramePlus", "ReaRecERL", "ReaRecPRL", "TEDDY")},
 }
 WHOLE = ("FastSASRec", "DSFrameSASRec", "DDSRec", "DSFramePlus", "FastBERT4Rec", "DSFrameBERT4Rec")
+DEFAULT_RUN = ["Events", "Users", "Items", "Epochs", "CPU time", "Peak GB", "Peak GB of `recommend`"]
 RATES = ["Targets a second", "To stock", "Peak GB"]
 
 
@@ -226,17 +227,28 @@ class Benchmark:
                 f"{result['peak']:.2f}",
             ]
 
+    def default_run(self, n_events: int, n_items: int, n_users: int = 0) -> list[str]:
+        name = f"events{n_events}-users{n_users}"
+        sizes: dict[str, Any] = {"n_events": n_events, "n_items": n_items, "n_users": n_users}
+        self.probe("generate.write_events", path=f"dataset/{name}/{name}.inter", atomic=True, **sizes)
+        run = self.process("recbole_ext", "--model=DSFramePlus", f"--dataset={name}", f"--output_dir={name}")[1]
+        served = self.process("recbole_ext", "recommend", name, "--user=0")[1]
+        metrics = json.loads((self.scratch / name / "metrics.json").read_text())
+        counts = (f"{each:,}" for each in (n_events, metrics["data"]["users"], n_items, metrics["timing"]["epochs"]))
+        return [*counts, f"{run['cpu']:.0f} s", f"{run['peak']:.2f}", f"{served['peak']:.2f}"]
+
+    def long_users(self) -> Rows:
+        yield DEFAULT_RUN
+        for n_events, n_users in ((50_000, 1), (200_000, 1), (200_000, 20)):
+            yield self.default_run(n_events, 10_000, n_users)
+
     def large_run(self) -> Rows:
-        yield ["Two threads, on generated data", "Time", "Peak GB"]
-        self.probe(
-            "generate.write_events", path="dataset/10x/10x.inter", n_events=2 * 10**6, n_items=10**5, atomic=True
-        )
-        label = "A whole run of one epoch, with every user tested: 2,000,000 events, 100,000 items"
-        yield self.command(label, model="FastSASRec", dataset="10x", epochs=1)
+        yield DEFAULT_RUN
+        yield self.default_run(2 * 10**6, 10**5)
 
 
 SECTIONS = ["whole_commands", "peer", "contention", "training", "recbole_class", "long_histories", "stages"]
-SECTIONS += ["commands", "scale", "large_run"]
+SECTIONS += ["commands", "scale", "long_users", "large_run"]
 
 
 def main() -> None:

@@ -21,6 +21,8 @@ from recbole_ext.nn.bags import Bags
 from recbole_ext.nn.histories import TIME, Histories
 from recbole_ext.nn.time_evidence import DAY, HALF_LIVES, TimeEvidence
 from recbole_ext.ranking.pipeline import Ranker
+from recbole_ext.runs.identity import identity
+from recbole_ext.settings.resolve import resolve
 from recbole_ext.storage.checkpoints import snapshot
 from recbole_ext.training import stages
 
@@ -252,3 +254,11 @@ def test_an_unreadable_item_file_stops_only_a_run_that_asks_for_it(tmp_path, cap
     assert "Titles and categories are off" in caplog.text
     with pytest.raises(UserError, match=r"w\.item"):
         build("DSFramePlus", data, SMALL, title_column="title")
+
+
+def test_compare_tells_two_versions_of_a_file_of_vectors_apart(tmp_path, toy):
+    identities = []
+    for number in (1, 20):
+        (tmp_path / "v.csv").write_text(f"item_id,vector\ni001,{number} 2\n")
+        identities.append(identity(resolve(toy | {"model": "FastSASRec", "item_vectors": "v.csv"})))
+    assert identities[0] != identities[1] and identities[0]["item_vectors"] == str(tmp_path / "v.csv")

@@ -109,7 +109,7 @@ def aliases(form):
         ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(999)), "nested more than 30"),
         ("#" * 1_000_001, "over 1,000,000 bytes"),
         ("seed: " + "9" * 5000, "seed|line 1"),
-        ("topk: [" + "x, " * 2000 + "]", "a whole number"),
+        ("topk: [" + "x, " * 2000 + "]", "a whole number|at most 200"),
         ("epochs: 1\nuser_inter_num_interval: [5,inf)\nseed: 1", "line 2: .*An interval needs quotes"),
         ('data_path: "C:\\Users"', "single quotes"),
         ("epochs: 1\n  seed: 2", "line 2: .*indent"),

@@ -3,6 +3,7 @@ title: Baselines on amazon-beauty
 datasets: [amazon-beauty]
 seeds: [1]
 columns: [NDCG@10, Hit@10, CategoryEntropy@10]
+methods: [DSFrameBERT4Rec]
 entries:
   - FastSASRec
   - FastBERT4Rec

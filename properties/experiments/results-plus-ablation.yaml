@@ -4,9 +4,9 @@ datasets: [amazon-beauty]
 seeds: [1]
 columns: [NDCG@10, Hit@10]
 entries:
-  - {label: Fast path, evaluate: Automatic budget, settings: {budget: 0}}
-  - {label: No transition tables, model: DSFramePlus, settings: {budget: 1, evidence: [categories, repeats]}}
-  - {label: No categories, model: DSFramePlus, settings: {budget: 1, evidence: [transitions, similarity, repeats]}}
   - {label: All evidence, evaluate: Automatic budget, settings: {budget: 1}}
-  - {label: Fitted on validation, model: DSFramePlus, settings: {budget: 1, fit_slow_on: validation}}
+  - {label: No titles, model: DSFramePlus, settings: {budget: 1, title_column: None}}
+  - {label: No times, model: DSFramePlus, settings: {budget: 1, evidence: [transitions, similarity, categories, repeats, words]}}
+  - {label: No transition tables, model: DSFramePlus, settings: {budget: 1, evidence: [categories, repeats, words, times]}}
+  - {label: No candidates from neighbours, model: DSFramePlus, settings: {budget: 1, neighbour_lift: 0}}
   - {label: Automatic budget, model: DSFramePlus}

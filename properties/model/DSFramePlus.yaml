@@ -12,12 +12,14 @@ item_vectors: auto            # titles, categories and vector_column where the d
 rescore_candidates: 200       # the fast path's best items that it re-scores
 evidence: [transitions, similarity, categories, repeats, words, times]  # what it may read, where the data has it
 evidence_events: 512          # the latest events of a history that it reads; 4,096 with baskets
-neighbour_lift: 1.0           # how far the latest items' neighbours by transition and title rise when candidates are chosen
+neighbour_lift: 1.5           # how far the latest items' neighbours by transition and title rise when candidates are chosen
 hidden_item_share: 0.05       # share of items whose events are hidden while it is fitted, so that it learns to rank new ones
 transition_span: 20           # steps within which one item counts as following another
 transition_neighbours: auto   # most entries of the transition table for each item; auto: 256, or fewer from 25,000 items
 rescorer_size: 32             # hidden units of the re-scorer and the selector
-rescorer_epochs: 6            # passes over the held-out cases
+rescorer_epochs: 10           # passes over the held-out cases
+rescorer_learning_rate: 0.01  # of AdamW, for both networks; it falls to zero
+rescorer_weight_decay: 0.3    # AdamW's
 fit_slow_on: training         # or validation, which is not comparable with published results
 holdout_share: auto           # latest share of each user's training cases that they are fitted on; auto: 0.1, or 0.25 of baskets
 

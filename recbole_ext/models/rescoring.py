@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,9 @@ from recbole_ext.nn.histories import BASKET, TIME
 from recbole_ext.nn.rescorer import Regressor, corrected, expected_gain
 
 MAX_CASES, MAX_FEATURES = 40_000, 2**28  # that are ranked, and the numbers that are kept of them
-MISSES = 6000  # of more cases than this, only a sample of those with no target in the shortlist is kept
+MISSES = 12_000  # of more cases than this, only a sample of those with no target in the shortlist is kept
 OTHER_WAY = 8  # one batch in this many is masked the other way, and one has no times, so that both can be served
-BATCH, LEARNING_RATE, WEIGHT_DECAY = 128, 5e-3, 0.05
+BATCH = 128
 MIN_STEPS = MAX_PASSES = 200
 BASKET_BATCH, MIN_BASKET_STEPS = 32, 1500  # a basket brings many labels, and a log has few of them
 
@@ -43,7 +42,7 @@ def fit_slow_system(
     """The items `left_out` [N] are neither candidates nor targets."""
     examples = collect_examples(fitting, unseen, torch.from_numpy(left_out.nonzero()[0]))
     fitting.seed()
-    fit_rescorer(rescorer, selector, examples, fitting.model.rescorer_settings.rescorer_epochs, fitting)
+    fit_rescorer(rescorer, selector, examples, fitting)
 
 
 @torch.no_grad()
@@ -85,7 +84,7 @@ def _examples_of(model: Any, cases: Cases, scores: Tensor, left_out: Tensor, unt
     return [shortlist.features.half(), shortlist.log_p, labels, model.signals(histories, scores)]
 
 
-def fit_rescorer(rescorer: Regressor, selector: Regressor, examples: Examples, epochs: int, fitting: Any) -> None:
+def fit_rescorer(rescorer: Regressor, selector: Regressor, examples: Examples, fitting: Any) -> None:
     """The selector learns the gain that the re-scorer expects, which is far less noisy than the gain on one target."""
 
     def log_p(rows: Tensor) -> Tensor:
@@ -99,30 +98,33 @@ def fit_rescorer(rescorer: Regressor, selector: Regressor, examples: Examples, e
         return ((selector(examples.signals[rows]) - gains[rows]).square() * examples.weights[rows]).mean()
 
     sizes = () if fitting.dataset.events.heads is None else (BASKET_BATCH, MIN_BASKET_STEPS)
-    _fit(rescorer, examples.features, entropy, partial(fitting.progress, label="Fit the re-scorer"), epochs, *sizes)
+    _fit(rescorer, examples.features, entropy, fitting, "Fit the re-scorer", *sizes)
     with torch.no_grad():
         every = torch.arange(len(examples.labels), device=examples.labels.device)
         gains = torch.cat([expected_gain(log_p(rows)) for rows in every.split(BATCH)])
         gains /= gains.std(correction=0) + 1e-9
-    _fit(selector, examples.signals, error, partial(fitting.progress, label="Fit the selector"), epochs)
+    _fit(selector, examples.signals, error, fitting, "Fit the selector")
 
 
 def _fit(
     network: Regressor,
     inputs: Tensor,
     loss: Callable[[Tensor], Tensor],
-    progress: Any,
-    epochs: int,
+    fitting: Any,
+    label: str,
     batch: int = BATCH,
     min_steps: int = MIN_STEPS,
 ) -> None:
     network.standardise(inputs[:1024] if inputs.dim() > 2 else inputs)
     network.requires_grad_(True)
     n_batches = -(len(inputs) // -batch)
-    epochs = max(epochs, min(min_steps // n_batches, MAX_PASSES))
-    optimizer = torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    settings = fitting.model.rescorer_settings
+    epochs = max(settings.rescorer_epochs, min(min_steps // n_batches, MAX_PASSES))
+    optimizer = torch.optim.AdamW(
+        network.parameters(), settings.rescorer_learning_rate, weight_decay=settings.rescorer_weight_decay, fused=True
+    )
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, epochs * n_batches)
-    for _ in progress(range(epochs)):
+    for _ in fitting.progress(range(epochs), label):
         for rows in torch.randperm(len(inputs), device=inputs.device).split(batch):
             loss(rows).backward()
             optimizer.step()

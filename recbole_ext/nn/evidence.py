@@ -47,7 +47,7 @@ class Evidence(nn.Module):
         n_items, n_decays = len(categories.offsets) - 1, len(DECAYS) + bool(times)
         self.n_features = 8 + 7 * n_decays + (words.count_features(n_decays) if words else 0)
         self.n_features += times.n_features + n_decays if times else 0
-        self.n_signals = 16 + sum(part.n_signals for part in (words, times) if part)
+        self.n_signals = 16 + 4 * bool(settings.neighbour_lift) + sum(part.n_signals for part in (words, times) if part)
         width = min(settings.transition_neighbours, n_items)
         self.transitions = NeighbourTable(n_items, width, 2 + bool(times))  # onward, back, and close in time
         self.similarity = NeighbourTable(n_items, width, 1)
@@ -58,7 +58,7 @@ class Evidence(nn.Module):
     def fit(
         self, items: np.ndarray, starts: np.ndarray, targets: np.ndarray, counts: np.ndarray, times: np.ndarray | None
     ) -> None:
-        """Fill the tables from the training targets among the events `items`, after the `times` part has been fitted."""
+        """Fill the tables from the training targets among the events `items`. Fit the part `self.times` first."""
         self.counts.copy_(torch.from_numpy(counts))
         width, span = self.transitions.items.shape[1], min(self.settings.transition_span, MAX_PAIRS // len(items) + 1)
         forward = transition_matrix(items, starts, targets, counts, span)
@@ -158,4 +158,13 @@ class Evidence(nn.Module):
         parts = [torch.stack(summary, 1), self.counts[latest].log1p(), (30 * self.strength[latest]).log1p().flatten(1)]
         parts += [self.words.signals(latest[:, 0])] if self.words else []
         parts += [self.times.signals(histories)] if self.times else []
+        parts += [self._unrest(scores, histories, items)] if self.settings.neighbour_lift else []
         return torch.cat(parts, 1)
+
+    def _unrest(self, scores: Tensor, histories: Histories, items: Tensor) -> Tensor:
+        """[B, 4]: how much the lift of the neighbours alone would change the fast path's best `items`."""
+        lifted = self._lifted(scores, self._past(histories.latest(NOMINATING)))
+        best = torch.cat([largest(lifted, items.shape[1])[0], lifted.gather(1, items)], 1)
+        new, old = log_probabilities(best, lifted).exp().chunk(2, 1)
+        gain = (new - old) @ (1 / torch.arange(2, items.shape[1] + 2, device=items.device).log2())
+        return torch.stack([gain, new[:, 0], new.sum(1), old.sum(1)], 1).clamp(min=0).sqrt()

@@ -23,7 +23,8 @@ def identity(settings: Settings) -> dict[str, Any]:
     values = {key: value for key, value in settings.saved_values.items() if key not in ignored}
     code = [each.version() for each in (settings.model.code, *(metric.code for metric in settings.metrics)) if each]
     names = {"model": settings.model.name, "metrics": [each.name for each in settings.metrics]}
-    return values | names | {"dataset's files": _hashes(data_files(settings)), "user's code": code}
+    vectors = [path for path in [Path(values.get("item_vectors") or "none")] if path.is_absolute() and path.is_file()]
+    return values | names | {"dataset's files": _hashes(data_files(settings) + vectors), "user's code": code}
 
 
 def data_files(settings: Settings) -> list[Path]:

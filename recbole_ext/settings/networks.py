@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from recbole_ext.settings.roles import Role
 
@@ -44,8 +45,15 @@ class HeadSettings(BaseModel):
     softmax_negatives: NonNegativeInt
 
 
+def _mode_or_file(value: str | None) -> str:
+    """A file is named in full, so that `evaluate` and `resume` find it from any folder."""
+    if value is None or value.lower() in ("auto", "none"):
+        return (value or "none").lower()
+    return os.path.abspath(os.path.expanduser(value))
+
+
 class ContentSettings(BaseModel):
-    item_vectors: str | None
+    item_vectors: Annotated[str | None, AfterValidator(_mode_or_file)]
     content_size: Annotated[int, Field(ge=1, le=2000)]
     id_dropout_prob: Probability
 
@@ -99,6 +107,8 @@ class RescorerSettings(BaseModel):
     rescore_candidates: Annotated[int, Field(ge=2, le=2000)]
     rescorer_size: Count
     rescorer_epochs: Count
+    rescorer_learning_rate: PositiveFloat
+    rescorer_weight_decay: NonNegativeFloat
     transition_span: Annotated[int, Field(ge=1, le=200)]
     evidence_events: PositiveInt
     neighbour_lift: NonNegativeFloat

@@ -16,6 +16,7 @@ _PAPER_1 = {"hidden_size": 256, "hidden_dropout_prob": 0.5, "attn_dropout_prob":
 # Up to format 2, no model read what describes an item, and DSFramePlus read no time but on orders.
 _PACKED_2 = {"item_vectors": "none", "neighbour_lift": 0.0, "evidence_events": 2**31, "transition_neighbours": 256}
 _PACKED_2 |= {"evidence": ["transitions", "similarity", "categories", "repeats"]}
+_PACKED_2 |= {"rescorer_epochs": 6, "rescorer_learning_rate": 0.005, "rescorer_weight_decay": 0.05}
 _CATEGORY_WEIGHTS_2 = ("evidence.categories", "evidence.category_sets", "head.categories")
 
 
