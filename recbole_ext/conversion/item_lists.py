@@ -16,7 +16,7 @@ from recbole_ext.conversion.options import parse_options
 from recbole_ext.conversion.publishers import OWN_FILE
 from recbole_ext.conversion.remembered import recall
 from recbole_ext.conversion.rows import connect
-from recbole_ext.conversion.sources import TableSource, checked_source, layouts, open_table
+from recbole_ext.conversion.sources import KINDS, TableSource, checked_source, layouts, open_table
 from recbole_ext.conversion.tables import SEPARATORS
 from recbole_ext.conversion.text import BLANKS, HEAD, find_header, read_lines, split_cells
 from recbole_ext.errors import UserError, listing, quoted
@@ -27,7 +27,6 @@ _STOCKS = ("instock", "stock", "stocklevel", "stockstatus", "stockquantity", "st
 STOCK = ColumnKind("stock", "", (*_STOCKS, "inventoryquantity", "available", "availability"))
 _SOLD_OUT = {"false", "no", "n", "outofstock", "soldout", "unavailable"}
 _EXPORTED = {"rank", "score", "title", "source", "reason"}  # beside the ids, in a file of our own lists
-_NOT_TEXT = {".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 
 
 def read_item_list(
@@ -44,7 +43,7 @@ def read_item_list(
     )
     if isinstance(source, pd.DataFrame):
         frame = source.reset_index([level for level in source.index.names if level and level not in source.columns])
-    elif _NOT_TEXT & {suffix.lower() for suffix in source.suffixes[-2:]}:
+    elif KINDS.keys() & {suffix.lower() for suffix in source.suffixes[-2:]}:
         frame = _table(source, encoding, known_keys((user_kind, item_kind), ()))
     else:
         frame = _text(source, encoding, item_kind)

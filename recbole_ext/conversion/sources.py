@@ -20,7 +20,7 @@ from recbole_ext.errors import UserError
 
 TableSource: TypeAlias = "str | Path | pd.DataFrame"
 
-_KINDS: dict[str, type[Table]] = {
+KINDS: dict[str, type[Table]] = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), JsonLines),
     **dict.fromkeys((".parquet", ".pq"), Parquet),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), Workbook),
@@ -51,7 +51,7 @@ def open_table(
     extension = Path(source.name.lower().removesuffix(".gz")).suffix
     if extension in (".zip", ".tar", ".bz2", ".xz", ".zst"):
         raise UserError(f"{source}: {extension} files are not read. Unpack it, and name the file that was in it.")
-    return _KINDS.get(extension, Delimited)(db, name, source, layout, scratch)
+    return KINDS.get(extension, Delimited)(db, name, source, layout, scratch)
 
 
 def layouts(options: ConvertOptions, publisher: Publisher) -> tuple[Layout, Layout]:
