@@ -145,7 +145,9 @@ class DSFramePlus(RoutedRecommender, FastSASRec):
         return self._ask(self.selector, self.signals(histories, scores), histories)
 
     def slow_rescore(self, encoding: Encoding, histories: Histories, scores: Tensor, rows: Tensor) -> None:
-        routed = histories[rows.cpu().numpy()]
-        shortlist = self.shortlist(routed, scores if len(rows) == len(scores) else scores[rows])
+        routed, fast = (
+            (histories, scores) if len(rows) == len(scores) else (histories[rows.cpu().numpy()], scores[rows])
+        )
+        shortlist = self.shortlist(routed, fast)
         corrections = self._ask(self.rescorer, shortlist.features, routed)
         scores[rows[:, None], shortlist.items] = above_the_rest(shortlist.scores, corrections, shortlist.floor)

@@ -42,13 +42,15 @@ class Bags(nn.Module):
         Entry h of the histories is the item `past[h]` of request `rows[h]`. Unless `weighted`, its members count 1.
         """
         entry, members, weights = self(past)
-        keys, slot = (rows[entry] * self.n_members + members).unique(return_inverse=True)
-        terms = values[entry] * weights[:, None] if weighted else values[entry]
-        profiles = values.new_zeros(len(keys) + 1, values.shape[1]).index_add_(0, slot + 1, terms)
-        slots = torch.zeros(len(items) * self.n_members, dtype=torch.int32, device=items.device)
-        slots[keys] = torch.arange(1, len(keys) + 1, dtype=torch.int32, device=items.device)
+        keys, slot = members.add_(rows.index_select(0, entry), alpha=self.n_members).unique(return_inverse=True)
+        terms = values.index_select(0, entry).mul_(weights[:, None]) if weighted else values.index_select(0, entry)
+        profiles = values.new_zeros(keys.numel() + 1, values.shape[1]).index_add_(0, slot + 1, terms)
+        slots = torch.zeros(items.shape[0] * self.n_members, dtype=torch.int32, device=items.device)
+        slots[keys] = torch.arange(1, keys.numel() + 1, dtype=torch.int32, device=items.device)
         owners, members, weights, starts = self._spread(items.flatten())
-        bases = torch.arange(len(items), device=items.device).repeat_interleave(items.shape[1]) * self.n_members
-        found = slots.index_select(0, members.add_(bases.index_select(0, owners)))
+        if items.shape[0] > 1:
+            bases = torch.arange(len(items), device=items.device).repeat_interleave(items.shape[1]) * self.n_members
+            members += bases.index_select(0, owners)
+        found = slots.index_select(0, members)
         sums = nn.functional.embedding_bag(found, profiles, starts.int(), mode="sum", per_sample_weights=weights)
-        return sums.unflatten(0, items.shape)
+        return sums.view(*items.shape, -1)

@@ -25,7 +25,7 @@ from recbole_ext.nn.word_evidence import WordEvidence
 from recbole_ext.settings.networks import RescorerSettings
 
 DECAYS = (0.0, 0.6, 1.0)  # weights by age: the latest item alone, the recent ones, the whole history
-NOMINATING = 4  # the latest items whose transitions bring candidates
+NOMINATING = 4  # the latest items whose transitions bring candidates; the titles of all but the oldest do too
 WORD_LIFT, TRANSITION_LIFT = 6.0, 30.0  # scales at which the two kinds of neighbour compare with a fast score
 MAX_PAIRS = 40_000_000  # of events; on more data the span of transitions shrinks
 
@@ -83,7 +83,7 @@ class Evidence(nn.Module):
         """Describe the best of the fast scores [B, N], given the item table [N, d]."""
         histories, uses = histories.latest(self.settings.evidence_events), self.settings.evidence
         past, n = self._past(histories), min(self.settings.rescore_candidates, scores.shape[1] - 1)
-        lifted, items = top(self._lifted(scores, past), n)
+        lifted, items = top(self._lifted(scores, histories), n)
         best, order = scores.gather(1, items).sort(dim=1, descending=True, stable=True)
         items = items.gather(1, order)
         log_p, places = log_probabilities(best, scores), places_of(items, scores)
@@ -121,18 +121,22 @@ class Evidence(nn.Module):
         summed = weights.new_zeros(len(pairs), weights.shape[1]).index_add_(0, pair, weights)
         return Past(pairs // n_items, pairs % n_items, youngest, summed)
 
-    def _lifted(self, scores: Tensor, past: Past) -> Tensor:
+    def _lifted(self, scores: Tensor, histories: Histories) -> Tensor:
         """The scores by which candidates are chosen: neighbours of the latest items rise."""
-        if not self.settings.neighbour_lift:
+        if not (lift := self.settings.neighbour_lift):
             return scores
-        latest = (past.ages < NOMINATING).nonzero()[:, 0]
-        own, n_items = past.items[latest], scores.shape[1]
-        links = self.transitions.values[own, :, :2].float().sum(-1) * TRANSITION_LIFT * 0.6 ** past.ages[latest, None]
-        places, lifts = (past.rows[latest, None] * n_items + self.transitions.items[own]).flatten(), links.log1p()
-        lifted = scores.flatten().index_add(0, places, lifts.flatten(), alpha=self.settings.neighbour_lift)
+        rows, own, ages = _latest_distinct(histories)
+        n_items, shares = scores.shape[1], 0.6**ages
+        links = self.transitions.values.index_select(0, own).float()
+        links = (links[..., 0] + links[..., 1]) * (TRANSITION_LIFT * shares[:, None])
+        places, lifts = (rows[:, None] * n_items + self.transitions.items.index_select(0, own)).flatten(), links.log1p()
+        lifted = scores.flatten().scatter_add(0, places, lift * lifts.flatten())
         if self.words:
-            rows, items, cosines = self.words.nominate(past)
-            lifted.index_add_(0, rows * n_items + items, cosines, alpha=WORD_LIFT * self.settings.neighbour_lift)
+            titled = ages < NOMINATING - 1
+            rows, items, cosines = self.words.nominate(
+                rows[titled] * n_items, own[titled], shares[titled] * WORD_LIFT * lift
+            )
+            lifted.scatter_add_(0, items.add_(rows), cosines)
         return lifted.view_as(scores)
 
     def signals(self, scores: Tensor, histories: Histories, table: Tensor) -> Tensor:
@@ -163,8 +167,16 @@ class Evidence(nn.Module):
 
     def _unrest(self, scores: Tensor, histories: Histories, items: Tensor) -> Tensor:
         """[B, 4]: how much the lift of the neighbours alone would change the fast path's best `items`."""
-        lifted = self._lifted(scores, self._past(histories.latest(NOMINATING)))
+        lifted = self._lifted(scores, histories)
         best = torch.cat([largest(lifted, items.shape[1])[0], lifted.gather(1, items)], 1)
         new, old = log_probabilities(best, lifted).exp().chunk(2, 1)
         gain = (new - old) @ (1 / torch.arange(2, items.shape[1] + 2, device=items.device).log2())
         return torch.stack([gain, new[:, 0], new.sum(1), old.sum(1)], 1).clamp(min=0).sqrt()
+
+
+def _latest_distinct(histories: Histories) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows, items and ages of the latest few events, less those whose item comes again."""
+    places = histories.ends[:, None] - 1 - np.arange(NOMINATING)
+    items = histories.items[torch.from_numpy(np.maximum(places, histories.begins[:, None])).to(histories.items.device)]
+    rows, ages = (items[:, :, None] == items[:, None]).tril(-1).any(2).logical_not_().nonzero(as_tuple=True)
+    return rows, items[rows, ages], ages

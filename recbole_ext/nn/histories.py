@@ -81,7 +81,8 @@ class Histories:
 
     def latest(self, count: int) -> Histories:
         """The same histories, cut to their last `count` items."""
-        return replace(self, begins=np.maximum(self.begins, self.ends - count))
+        begins = np.maximum(self.begins, self.ends - count)
+        return self if np.array_equal(begins, self.begins) else replace(self, begins=begins)  # `self` has its entries
 
     @cached_property
     def _index(self) -> Tensor:
@@ -92,7 +93,7 @@ class Histories:
     @cached_property
     def entries(self) -> tuple[Tensor, Tensor, Tensor]:
         """For every item of every history: its history's row, the item, and its age (0 for the latest)."""
-        return self._index[0], self.items[self.places], self._index[2]
+        return self._index[0], self.items.index_select(0, self.places), self._index[2]
 
     @property
     def places(self) -> Tensor:

@@ -20,14 +20,9 @@ def _mkl_is_held_back() -> bool:
 
 
 def _worth_it(left: Tensor, columns: int) -> bool:
-    plain = left.is_cpu and left.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return (
-        plain
-        and not torch.compiler.is_compiling()
-        and len(left) > 8
-        and left.numel() * columns >= MIN_WORK
-        and _mkl_is_held_back()
-    )
+    if torch.compiler.is_compiling() or left.numel() * columns < MIN_WORK or left.numel() <= 8 * left.shape[-1]:
+        return False
+    return left.is_cpu and left.dtype == torch.float32 and not torch.is_autocast_enabled("cpu") and _mkl_is_held_back()
 
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -39,10 +34,9 @@ def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As `torch.nn.functional.linear`."""
-    rows = inputs.flatten(0, -2) if inputs.dim() > 1 else inputs[None]
-    if not _worth_it(rows, len(weight)):
+    if not _worth_it(inputs, weight.shape[0]):
         return nn.functional.linear(inputs, weight, bias)
-    return _Linear.apply(rows, weight, bias).view(*inputs.shape[:-1], -1)
+    return _Linear.apply(inputs.flatten(0, -2), weight, bias).view(*inputs.shape[:-1], -1)
 
 
 class Linear(nn.Linear):

@@ -12,7 +12,7 @@ from recbole_ext.nn.shortlist import Past
 from recbole_ext.nn.transitions import strongest
 
 SINGLY = 6  # the latest items, among which the best match is taken
-NOMINATING, PER_WORD = 3, 128  # the latest items whose titles bring candidates, and the most that one word brings
+PER_WORD = 128  # the most candidates that one word brings
 
 
 class WordEvidence(nn.Module):
@@ -42,12 +42,11 @@ class WordEvidence(nn.Module):
             features += [sums[..., :n], sums[..., n:].amax(-1, keepdim=True), sums[..., n + 1 : n + 2]]
         return torch.cat(features, -1)
 
-    def nominate(self, past: Past) -> tuple[Tensor, Tensor, Tensor]:
-        """Requests, items, and terms that sum to about the cosines of those with the latest titles, by their weight."""
-        latest = (past.ages < NOMINATING).nonzero()[:, 0]
-        entry, words, weights = self.words(past.items[latest])
-        word, items, held = self.holders(words)
-        return past.rows[latest[entry]][word], items, (weights * 0.6 ** past.ages[latest[entry]])[word] * held
+    def nominate(self, rows: Tensor, items: Tensor, shares: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Requests, other items, and terms that sum to about their cosines with these items' titles, times `shares`."""
+        entry, words, weights = self.words(items)
+        word, others, held = self.holders(words)
+        return rows[entry].index_select(0, word), others, held.mul_((weights * shares[entry]).index_select(0, word))
 
     def signals(self, latest: Tensor) -> Tensor:
         return self.families[latest]

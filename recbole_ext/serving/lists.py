@@ -160,7 +160,7 @@ class Lister:
                 parts = [Answers(*(np.concatenate(column)[order] for column in zip(*parts, strict=True)))]
             yield parts[0]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _rank(self, requests: list[Request], options: Options, k: int) -> Answers:
         """For requests of one kind."""
         kind, subjects, device = requests[0].kind, [each.subject for each in requests], self.config["device"]
