@@ -10,7 +10,7 @@ from recbole_ext import train
 from recbole_ext.data.events import TEST, TRAIN, VALID
 from recbole_ext.evaluation.evaluator import Query
 from recbole_ext.evaluation.routing import Paths, path_queries
-from recbole_ext.nn.rescorer import above_the_rest
+from recbole_ext.nn.rescorer import Regressor, above_the_rest
 from recbole_ext.nn.transitions import strongest
 from recbole_ext.runs.wording import summarise
 from recbole_ext.training import stages
@@ -128,3 +128,11 @@ def test_fitted_on_validation_it_is_labelled_and_no_case_is_validated_by_a_netwo
     assert "fitted on validation targets" in summarise(
         train("DSFramePlus", **toy | QUICK, fit_slow_on="validation", refit=True)
     )
+
+
+def test_an_input_that_varies_only_in_late_examples_is_not_ignored(monkeypatch):
+    monkeypatch.setattr("recbole_ext.nn.rescorer.SAMPLED", 1000)
+    network, inputs = Regressor(2, 4), torch.zeros(5000, 3, 2)
+    inputs[4500:, :, 0] = 1
+    network.standardise(inputs)
+    assert network.scale[0] > 0 and network.scale[1] == 0

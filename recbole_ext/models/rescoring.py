@@ -115,7 +115,7 @@ def _fit(
     batch: int = BATCH,
     min_steps: int = MIN_STEPS,
 ) -> None:
-    network.standardise(inputs[:1024] if inputs.dim() > 2 else inputs)
+    network.standardise(inputs)
     network.requires_grad_(True)
     n_batches = -(len(inputs) // -batch)
     settings = fitting.model.rescorer_settings

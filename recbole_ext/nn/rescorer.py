@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from recbole_ext.nn.basics import mlp
 
+SAMPLED = 2**24  # numbers from which the inputs' means and deviations are taken
 GAIN_CUT_OFF = 10  # the selector predicts the gain in NDCG at this length
 
 
@@ -25,7 +26,8 @@ class Regressor(nn.Module):
 
     def standardise(self, inputs: Tensor) -> None:
         """An input that never varies here is ignored from now on."""
-        deviation, mean = torch.std_mean(inputs.flatten(0, -2).float(), 0, correction=0)
+        sample = inputs[:: 1 + inputs.numel() // SAMPLED].flatten(0, -2)  # from all over, as cases come in kinds
+        deviation, mean = torch.std_mean(sample.float(), 0, correction=0)
         self.mean.copy_(mean)
         self.scale.copy_(torch.where(deviation > 1e-6, 1 / deviation.clamp(min=0.05), 0))
 
