@@ -91,11 +91,8 @@ def test_the_evidence_lifts_a_weak_fast_path_and_auto_is_the_least_budget_that_k
     fast, slow = (paths.mean(share, 10)["ndcg@10"] for share in (0.0, 1.0))
     assert slow > fast + 0.1
     budget = evaluator.model.budget_of(evaluator.policy.routing)
-    kept = [
-        (paths.mean(paths.learned(evaluator, share), 10)["ndcg@10"] - fast) / (slow - fast)
-        for share in (budget - 0.05, budget)
-    ]
-    assert kept[0] < 0.9 <= kept[1]
+    less, chosen = (paths.mean(paths.learned(evaluator, share), 10)["ndcg@10"] for share in (budget - 0.05, budget))
+    assert less < max(0.99 * slow, fast + 0.9 * (slow - fast)) <= chosen
 
 
 def test_with_masking_off_it_learns_which_users_repeat(tmp_path):

@@ -25,6 +25,6 @@ holdout_share: auto           # latest share of each user's training cases that 
 
 # Routing at inference
 routing: learned              # learned, fast, slow, random, or oracle (evaluation only)
-budget: auto                  # share of requests for the slow system; auto: the least that keeps 90% of its gain on validation
+budget: auto                  # share of requests for the slow system; auto: the least that keeps 90% of its gain and 99% of its accuracy
 
 paper: False

@@ -102,7 +102,7 @@ class Catalogue:
         """The vectors and titles that the model reads."""
         if self.vectors is not None:
             digest.update(np.ascontiguousarray(self.vectors).data)
-        if config.inputs.titles or reads_content(config) or "words" in (config["evidence"] or ()):
+        if config.inputs.titles or reads_content(config) or "words" in str(config["evidence"]):
             digest.update("\n".join(self.titles).encode())
 
     def require_categories(self, needed_by: str) -> None:

@@ -20,7 +20,8 @@ BUDGETS = tuple(step / 10 for step in range(11))
 TIMED_REPEATS = 3
 MAX_CALIBRATION_SCORES, MIN_CALIBRATION_CASES = 10**9, 10_000
 KEPT_GAIN = 0.9  # `budget: auto` is the smallest that keeps this share of the slow system's gain on validation
-KEPT_IN_BASKETS = 0.995  # there the gain is a large part of the whole accuracy
+KEPT_ACCURACY = 0.99  # and this share of its accuracy
+KEPT_IN_BASKETS = 0.995  # of the gain, which there is a large part of the whole accuracy
 
 
 def path_queries(policy: Policy, k: int) -> list[Query]:
@@ -95,10 +96,8 @@ def smallest_sufficient_budget(evaluator: Evaluator, paths: Paths) -> float:
     k = headline_k(evaluator.config["topk"])
     budgets = [step / 20 for step in range(21)]
     scores = [paths.mean(paths.learned(evaluator, budget), k)[f"ndcg@{k}"] for budget in budgets]
-    enough = min(
-        max(scores),
-        scores[0] + (KEPT_IN_BASKETS if evaluator.dataset.has_baskets else KEPT_GAIN) * (scores[-1] - scores[0]),
-    )
+    kept = KEPT_IN_BASKETS if evaluator.dataset.has_baskets else KEPT_GAIN
+    enough = min(max(scores), max(scores[0] + kept * (scores[-1] - scores[0]), KEPT_ACCURACY * scores[-1]))
     return next(budget for budget, score in zip(budgets, scores, strict=True) if score >= enough)
 
 
