@@ -8,3 +8,5 @@ entries:
   - {label: diversity 0.1, evaluate: FastSASRec, settings: {diversity: 0.1}}
   - {label: diversity 0.3, evaluate: FastSASRec, settings: {diversity: 0.3}}
   - {label: diversity 0.6, evaluate: FastSASRec, settings: {diversity: 0.6}}
+  - DSFramePlus
+  - {label: "DSFramePlus, diversity 0.6", evaluate: DSFramePlus, settings: {diversity: 0.6}}
