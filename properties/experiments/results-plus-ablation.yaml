@@ -1,4 +1,4 @@
-# What each kind of evidence is worth to DSFramePlus, for docs/dsframeplus.md.
+# What titles and times are worth to DSFramePlus, for docs/dsframeplus.md.
 title: Ablation of DSFramePlus
 datasets: [amazon-beauty]
 seeds: [1]
@@ -7,6 +7,4 @@ entries:
   - {label: All evidence, evaluate: Automatic budget, settings: {budget: 1}}
   - {label: No titles, model: DSFramePlus, settings: {budget: 1, title_column: None}}
   - {label: No times, model: DSFramePlus, settings: {budget: 1, evidence: [transitions, similarity, categories, repeats, words]}}
-  - {label: No transition tables, model: DSFramePlus, settings: {budget: 1, evidence: [categories, repeats, words, times]}}
-  - {label: No candidates from neighbours, model: DSFramePlus, settings: {budget: 1, neighbour_lift: 0}}
   - {label: Automatic budget, model: DSFramePlus}
