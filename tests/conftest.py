@@ -6,6 +6,8 @@ from hypothesis import settings
 from support import walks, write_dataset
 
 os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that tests start
+if not os.environ.get("CUDA_TESTS"):  # all but test_cuda.py compare with tensors on the CPU
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -16,7 +16,6 @@ import numpy as np
 import scipy.sparse as sp
 from recbole.utils import FeatureType
 
-from recbole_ext.conversion.vectors import read_vectors
 from recbole_ext.data.atomic import AtomicFile
 from recbole_ext.data.inputs import Inputs
 from recbole_ext.data.words import occurrences, tf_idf, words_of
@@ -146,6 +145,8 @@ def read_catalogue(dataset: Any, config: Any, vectors: bool = False) -> Catalogu
     elif "category_column" in named:
         catalogue.require_categories(f"category_column={config['category_column']}")
     if own_file:
+        from recbole_ext.conversion.vectors import read_vectors
+
         catalogue.vectors = read_vectors(Path(config["item_vectors"]), dataset.field2id_token[dataset.iid_field])
     return catalogue
 
