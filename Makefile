@@ -23,8 +23,10 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 # TORCH_INDEX=https://download.pytorch.org/whl/cpu takes the small CPU build of torch.
+# RecBole 1.2.1 goes in last, without the ray that it pins and that nothing here calls.
 $(INSTALLED): setup.cfg constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -c constraints.txt $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch==2.13.0
+	$(BIN)/python -m pip install -q -c constraints.txt $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) torch
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m pip install -q --no-deps recbole==1.2.1
 	touch $@
