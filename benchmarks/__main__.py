@@ -1,7 +1,5 @@
 """Time this package beside stock RecBole, and print Markdown tables. Use a quiet Linux machine."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

@@ -1,7 +1,5 @@
 """Generated data of any size, shaped like amazon-beauty: short histories and a long tail of items."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import duckdb

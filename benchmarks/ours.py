@@ -1,7 +1,5 @@
 """This package, through its Python API."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """RePlay's SASRec, tuned by hand for speed. It needs an environment of its own, with `replay-rec[torch]==0.22.0`."""
 
-from __future__ import annotations
-
 import ctypes
 import platform
 from pathlib import Path

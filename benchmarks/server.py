@@ -3,8 +3,6 @@
 The server gets one core and the client another. Each request is a known user's history, as a list of items.
 """
 
-from __future__ import annotations
-
 import argparse
 import asyncio
 import json

@@ -1,7 +1,5 @@
 """Stock RecBole: its own Config, dataset, loaders and Trainer, with only the repairs that let it start."""
 
-from __future__ import annotations
-
 import sys
 import time
 from typing import Any

@@ -1,7 +1,5 @@
 """Timing that our probes and RecBole's share."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """What it costs a run when requests have no times: its test cases, served with and without them."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

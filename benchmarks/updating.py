@@ -4,8 +4,6 @@ The file is cut four weeks before its end. Each model lists ten items for every 
 scored on that customer's first order day after it. The updates go on from a model that ends a week before the cut.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import resource

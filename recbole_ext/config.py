@@ -1,7 +1,5 @@
 """RecBole's Config, filled from our resolved settings."""
 
-from __future__ import annotations
-
 import copy
 import importlib
 import os

@@ -1,7 +1,5 @@
 """Writing files so that a reader sees the old content or the new, and so that users' text stays text."""
 
-from __future__ import annotations
-
 import csv
 import errno
 import glob

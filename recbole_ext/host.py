@@ -1,7 +1,5 @@
 """The process that we run in: borrowing its global state, and tuning it when it is our own."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import platform

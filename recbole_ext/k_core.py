@@ -1,7 +1,5 @@
 """The filter by numbers of interactions, which `convert` and loading share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Where the package's log goes while a command runs."""
 
-from __future__ import annotations
-
 import logging
 import sys
 import threading

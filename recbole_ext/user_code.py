@@ -1,7 +1,5 @@
 """A user's own model or metric, named as `file.py:Name` or given as a Python object."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import hashlib

@@ -1,7 +1,5 @@
 """Pydantic's errors in our words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 

@@ -8,7 +8,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import duckdb
 import pandas as pd
@@ -41,9 +41,7 @@ def as_text(rows=EVENTS, header=HEADER, **dialect):
 
 
 def dated(pattern):
-    return as_text(
-        [(user, item, datetime.fromtimestamp(t, timezone.utc).strftime(pattern)) for user, item, t in EVENTS]
-    )
+    return as_text([(user, item, datetime.fromtimestamp(t, UTC).strftime(pattern)) for user, item, t in EVENTS])
 
 
 def run(folder, content, file="events.csv", items=None, **options):

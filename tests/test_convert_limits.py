@@ -2,7 +2,6 @@
 
 import json
 import random
-import sys
 import zipfile
 from pathlib import Path
 
@@ -68,7 +67,6 @@ def test_too_many_columns(kind):
         run(source or pd.DataFrame([[1] * len(record)], columns=list(record)), f"log.{kind}")
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="its python-calamine has no limit on cells")
 def test_a_workbook_past_its_limits(monkeypatch):
     near = workbook(Path("near.xlsx"), Log=[["user", "item"], ["u", "i"]])
     with zipfile.ZipFile(near) as book, zipfile.ZipFile("far.xlsx", "w") as far:

@@ -57,7 +57,7 @@ def test_what_recbole_runs_runs_here(tmp_path, monkeypatch):
         try:
             with monkeypatch.context() as patch:
                 size = in_recbole(case.model, patch)
-        except (Exception, SystemExit):
+        except Exception, SystemExit:
             continue
         compared += 1
         of_events = not (case.sequential and "benchmark_filename" in case.settings)

@@ -4,8 +4,6 @@ A module that sets `TAKES_SETTINGS` also gets every other `--key=value`, as text
 `WAY_ON` has it printed after an interruption, and one that sets `HANDLES_SIGNALS` is left to do so.
 """
 
-from __future__ import annotations
-
 import argparse
 import codecs
 import io

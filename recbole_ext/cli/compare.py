@@ -6,8 +6,6 @@
 Any other --key=value is a setting for every entry. Finished runs are reused, and unfinished ones resumed.
 """
 
-from __future__ import annotations
-
 import argparse
 
 from recbole_ext.cli.shared import add_options, given

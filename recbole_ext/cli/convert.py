@@ -1,7 +1,5 @@
 """Turn a CSV, TSV, JSON Lines, Parquet or Excel file into a dataset."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 from typing import Any

@@ -1,7 +1,5 @@
 """Test a run's model again under other settings, without training."""
 
-from __future__ import annotations
-
 import argparse
 from textwrap import fill
 

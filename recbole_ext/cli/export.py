@@ -1,7 +1,5 @@
 """Write a run's fast path as an ONNX file, or as vectors for a vector database."""
 
-from __future__ import annotations
-
 import argparse
 
 from recbole_ext.cli.shared import NEW_ITEMS, SERVING_OPTIONS, add_options, given, require_extra

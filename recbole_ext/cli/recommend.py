@@ -1,7 +1,5 @@
 """Get lists from a saved model, for a history, a user, a file of histories, all users, or an item."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import sys

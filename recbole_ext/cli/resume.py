@@ -1,7 +1,5 @@
 """Go on with an interrupted run from its last complete epoch."""
 
-from __future__ import annotations
-
 import argparse
 
 from recbole_ext.cli.shared import given, show

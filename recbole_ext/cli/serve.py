@@ -3,8 +3,6 @@
 RUN may be a link to the latest run. The server follows it, and its files, without dropping a request.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 

@@ -1,7 +1,5 @@
 """What several commands share: declaring and reading options, and printing a run."""
 
-from __future__ import annotations
-
 import argparse
 import csv
 import os

@@ -5,8 +5,6 @@
 Any setting can be given as --key=value, as in --epochs=20 or --seed=1; docs/settings.md lists them.
 """
 
-from __future__ import annotations
-
 import argparse
 
 from recbole_ext.cli.shared import given, show

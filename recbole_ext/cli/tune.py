@@ -5,8 +5,6 @@
 Any other --key=value is fixed for every trial. The same command resumes the study, or joins it as another worker.
 """
 
-from __future__ import annotations
-
 import argparse
 
 from recbole_ext.cli.shared import add_options, given

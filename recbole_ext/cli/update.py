@@ -1,7 +1,5 @@
 """Go on from a run with the dataset's new events, users and items, into a new folder."""
 
-from __future__ import annotations
-
 import argparse
 
 from recbole_ext.cli.shared import given, show

@@ -1,7 +1,5 @@
 """Comparing models over seeds and datasets, on one split and protocol."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

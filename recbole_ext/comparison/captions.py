@@ -1,7 +1,5 @@
 """What a reader must know about a comparison's entries before crediting a gain."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A comparison's results on one dataset, and the tables that show them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A comparison for the terminal, and as CSV, Markdown and LaTeX. Users' names stay text in each."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import astuple, fields, replace
 from pathlib import Path
@@ -56,7 +54,7 @@ def _floats(title: str, tables: dict[str, TextTable]) -> str:
     prefix = "-".join(re.findall("[a-z0-9]+", title.lower())[:4]) or "results"
     every = [each for name, table in tables.items() if table.rows for each in floats(table, f"tab:{prefix}-{name}")]
     breaks = ("\\clearpage\n" * (number > 0 and number % MAX_WAITING_FLOATS == 0) for number in range(len(every)))
-    return _PREAMBLE + "\n".join(map(str.__add__, breaks, every))
+    return _PREAMBLE + "\n".join(map(str.__add__, breaks, every, strict=True))
 
 
 def _markdown_table(level: str, table: TextTable) -> str:

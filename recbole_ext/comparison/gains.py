@@ -1,7 +1,5 @@
 """The figures of a comparison, from its runs' users.csv and metrics.json. Nothing here imports torch."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass

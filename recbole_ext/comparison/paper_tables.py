@@ -1,7 +1,5 @@
 """The two tables of a paper, over all of a comparison's datasets: the main results, and efficiency."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from statistics import fmean
 

@@ -1,7 +1,5 @@
 """From an experiment to the runs that it needs, with every setting resolved and checked."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace

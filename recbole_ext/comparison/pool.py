@@ -1,7 +1,5 @@
 """A folder of runs that comparisons share. Each missing run is made in a process of its own."""
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Finding, before any training, the mistakes in an experiment that show only once the data is read."""
 
-from __future__ import annotations
-
 import subprocess
 from functools import partial
 

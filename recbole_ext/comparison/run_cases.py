@@ -1,7 +1,5 @@
 """One run's test results for each user, read back from its users.csv and metrics.json."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 
@@ -75,7 +73,7 @@ def _read(run: Run) -> pd.DataFrame:
             keep_default_na=False,
             na_values=dict.fromkeys(_RANKS, ("",)),
         )
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         table = pd.DataFrame()
     targets = sum(group.get("targets", 0) for group in metrics["groups"].get("item", {}).values())
     if (

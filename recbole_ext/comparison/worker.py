@@ -1,7 +1,5 @@
 """Calling a function in a process of its own. Its arguments may hold classes that were defined in a notebook."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import subprocess

@@ -1,7 +1,5 @@
 """The account of a conversion: every row that was read is kept, or counted under the reason that it was not."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """`convert`: from a file of events, and optionally a file of items, to a dataset."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

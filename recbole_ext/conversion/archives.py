@@ -1,7 +1,5 @@
 """Taking named files out of a publisher's archive."""
 
-from __future__ import annotations
-
 import gzip
 import shutil
 import tarfile
@@ -28,7 +26,7 @@ def unpack(archive: Path, names: Collection[str], folder: Path) -> dict[str, Pat
                         shutil.copyfileobj(content, copy)
                 if len(found) == len(names):
                     return found
-    except (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError):
+    except zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError:
         raise UserError(f"{archive} is damaged or cut short.") from None
     except RuntimeError:
         raise UserError(f"{archive} has a password, or an unusual compression. Unpack it yourself.") from None

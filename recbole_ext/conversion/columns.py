@@ -1,7 +1,5 @@
 """Which column holds what."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence

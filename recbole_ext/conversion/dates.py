@@ -1,7 +1,5 @@
 """Calendar dates, as people spell them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from contextlib import suppress

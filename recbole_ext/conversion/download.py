@@ -1,7 +1,5 @@
 """Fetching a named dataset from its publisher."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

@@ -1,7 +1,5 @@
 """The columns that are read from a file of events."""
 
-from __future__ import annotations
-
 from recbole_ext.conversion.columns import (
     HISTORY,
     ITEM,

@@ -4,8 +4,6 @@ Its columns are `user_id`, `item_id`, `seconds` and `basket`, and for equal time
 `line` and `step` (the place in a list).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from recbole_ext.conversion import orders

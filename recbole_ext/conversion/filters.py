@@ -1,12 +1,10 @@
 """The optional filters: conditions on rows, duplicates and the k-core."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
@@ -66,7 +64,7 @@ class Condition:
                 moment = datetime.fromisoformat(self.value)
             except ValueError:
                 raise UserError(f"--where='{self}': write the time as 2024-01-31 or 2024-01-31 18:00.") from None
-            bound = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+            bound = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
             if ":" not in self.value:
                 seconds = f"floor(seconds / {_DAY_SECONDS}) * {_DAY_SECONDS}"
         rows.drop(f"not {self}", f"NOT {seconds} {self.operator} ?", bound)

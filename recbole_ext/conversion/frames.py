@@ -1,7 +1,5 @@
 """A pandas DataFrame, read as if it had been saved."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The lists of items that a request allows or excludes, for everyone or for each user."""
 
-from __future__ import annotations
-
 import csv
 import logging
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Categories and titles, from the items file or from the file of events."""
 
-from __future__ import annotations
-
 import html
 import re
 import unicodedata

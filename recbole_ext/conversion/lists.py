@@ -1,7 +1,5 @@
 """Cells that hold several items, unfolded to one row for each."""
 
-from __future__ import annotations
-
 import ast
 import json
 import re

@@ -1,7 +1,5 @@
 """A table of newly listed items, read as `convert` reads an items file."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from recbole_ext.conversion.columns import LISTED_CATEGORY, LISTED_ITEM, LISTED_TITLE

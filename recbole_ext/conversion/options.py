@@ -1,7 +1,5 @@
 """The options of a conversion. Each is a keyword of `convert` and a flag of `recbole-ext convert`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any, Literal
 

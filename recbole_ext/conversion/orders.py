@@ -1,7 +1,5 @@
 """Orders: the rows that share `user_id` and `basket` happen together, whatever their order in the file."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from recbole_ext.conversion.account import counted

@@ -1,7 +1,5 @@
 """The files of a dataset, and how they take their place."""
 
-from __future__ import annotations
-
 import csv
 import re
 from contextlib import AbstractContextManager

@@ -1,7 +1,5 @@
 """Publishers' formats, as presets of the options plus the few things that no option says."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any

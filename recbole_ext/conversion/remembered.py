@@ -1,7 +1,5 @@
 """`read_as`: the options that a training file was read with, kept so that requests are read the same way."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The files of histories that `recommend` reads."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Rows that undo a purchase: returns, refunds, cancellations and removals."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Things in the kept interactions that deserve a second look."""
 
-from __future__ import annotations
-
 import math
 from datetime import datetime, timedelta
 

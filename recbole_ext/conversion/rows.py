@@ -3,8 +3,6 @@
 SQL text in this package is always the package's own. Names, paths and values from the user are bound as parameters.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import re

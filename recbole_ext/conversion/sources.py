@@ -1,11 +1,8 @@
 """Opening whatever a user hands over as a table."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 import duckdb
 import pandas as pd
@@ -18,7 +15,7 @@ from recbole_ext.conversion.tables import SEPARATORS, Delimited, JsonLines, Layo
 from recbole_ext.conversion.workbooks import Workbook
 from recbole_ext.errors import UserError
 
-TableSource: TypeAlias = "str | Path | pd.DataFrame"
+type TableSource = str | Path | pd.DataFrame
 
 KINDS: dict[str, type[Table]] = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), JsonLines),

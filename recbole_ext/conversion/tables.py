@@ -1,7 +1,5 @@
 """Delimited text, JSON Lines and Parquet, each read as text cells with the place of every row."""
 
-from __future__ import annotations
-
 import ast
 import glob
 import json
@@ -257,5 +255,5 @@ def _literal_as_json(line: str) -> str:
     """A line that is no literal stays as it is, to be reported with its number."""
     try:
         return json.dumps(ast.literal_eval(line))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
         return line

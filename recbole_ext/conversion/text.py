@@ -1,7 +1,5 @@
 """Text files as numbered lines, and the header among them."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 import gzip
@@ -41,7 +39,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
             yield cast(IO[bytes], stream)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         raise UserError(f"{path} is damaged, cut short or not gzip. Export or download it again.") from None
 
 

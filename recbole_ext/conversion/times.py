@@ -1,7 +1,5 @@
 """From the text in the column `time` to the number in the column `seconds`."""
 
-from __future__ import annotations
-
 import json
 import math
 from contextlib import suppress
@@ -144,7 +142,7 @@ def _numbered(rows: Rows) -> str:
 def _read_pattern(rows: Rows, pattern: str) -> None:
     try:
         rows.rewrite(f"SELECT *, epoch(try_strptime(time, ?)) AS seconds FROM {rows.table}", pattern)
-    except (duckdb.InvalidInputException, duckdb.NotImplementedException):
+    except duckdb.InvalidInputException, duckdb.NotImplementedException:
         raise UserError(
             f"--time_format={pattern[:60]} has a code that is unknown, or that cannot be read. "
             "The usual ones are %Y, %y, %m, %b, %d, %H, %I, %p, %M, %S, %f and %z."

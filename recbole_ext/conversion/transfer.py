@@ -1,7 +1,5 @@
 """Downloading one file. It takes its name only when it is whole, and a broken transfer goes on where it stopped."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import socket

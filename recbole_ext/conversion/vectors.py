@@ -1,7 +1,5 @@
 """A user's file of item vectors, from any embedding model."""
 
-from __future__ import annotations
-
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -31,7 +29,7 @@ def read_vectors(path: Path, tokens: Sequence[str]) -> np.ndarray:
                 vector = np.asarray_chkfinite(cell, np.float32)
                 table = np.zeros((len(tokens), len(vector)), np.float32) if table is None else table
                 table[numbers[token]] = vector.reshape(table.shape[1])
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 raise UserError(
                     f"{path}: the vector of {token[:60]!r} should hold finite numbers, as many as each other. {_FORMS}"
                 ) from None
@@ -44,7 +42,7 @@ def _arrays(path: Path) -> Iterable[tuple[str, Any]]:
     try:
         with np.load(path) as arrays:
             return list(zip(arrays["ids"].astype(str).tolist(), arrays["vectors"], strict=True))
-    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile):
+    except ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile:
         raise UserError(
             f"{path} does not hold one vector for each id. Save it as np.savez(path, ids=list(ids), vectors=vectors)."
         ) from None

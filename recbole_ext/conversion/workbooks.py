@@ -1,8 +1,5 @@
 """One sheet of a workbook, read as if it had been saved as CSV."""
 
-from __future__ import annotations
-
-import sys
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,8 +15,6 @@ from recbole_ext.errors import UserError, did_you_mean, listing, quoted
 
 MAX_BYTES = 4 * 10**9
 """Unpacked. A sheet with all its million rows and 50 columns takes half as much."""
-# The python-calamine of Python 3.10 lacks this argument, and the later one warns when it is left out.
-_NO_MERGES = {"load_merged_cells": False} if sys.version_info >= (3, 11) else {}
 _BREAK = "\u2028"  # a line break within a cell, which leaves the row on one line
 
 
@@ -76,12 +71,12 @@ class Workbook(Delimited):
         wanted, option = self.layout.sheet, self.layout.sheet_option
         names = f"Its sheets are: {listing(book.sheet_names)}."
         if wanted in book.sheet_names:
-            return book.get_sheet_by_name(str(wanted), **_NO_MERGES)
+            return book.get_sheet_by_name(str(wanted), load_merged_cells=False)
         if wanted:
             hint = did_you_mean(wanted, book.sheet_names)
             raise UserError(f"{self.path} has no sheet {quoted(wanted)} (--{option}).{hint} {names}")
         sheets = (
-            book.get_sheet_by_name(sheet.name, **_NO_MERGES)
+            book.get_sheet_by_name(sheet.name, load_merged_cells=False)
             for sheet in book.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         )

@@ -1,7 +1,5 @@
 """The datasets behind RecBole's own loaders, as events. The ids stay RecBole's."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -45,7 +43,7 @@ def adopt(config: Any, train: Any, valid: Any) -> EventDataset:
     step = count_within(counts) + (lengths + 1 - counts)[row]
     context = (step < lengths[row]) & ((lengths[row] > 1) | (phases[row] != TRAIN))
     starts = np.maximum.accumulate(np.where(step == 0, np.arange(len(row)), 0))
-    columns = {name: each[row, step] for name, each in rows.items()}
+    columns = {name: each[torch.from_numpy(row), torch.from_numpy(step)] for name, each in rows.items()}
 
     dataset = EventDataset.__new__(EventDataset)
     dataset.__dict__.update(vars(train), config=config)

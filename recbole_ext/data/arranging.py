@@ -1,7 +1,5 @@
 """Putting a dataset's rows in order and splitting them, singly or in baskets."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Reading RecBole's atomic files: quickly, with ids as text, and with errors that name the line."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Orders as the unit of the split. A basket is all of one user's events at one time, each item once."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """Training batches: packed ones for our models, and RecBole's own for the rest."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterator
 from dataclasses import replace

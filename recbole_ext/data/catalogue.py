@@ -1,7 +1,5 @@
 """Items' categories, titles and vectors. They are read apart from `load_col`, and never change the interactions."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import re

@@ -1,7 +1,5 @@
 """Which columns of an atomic file are loaded: those in `load_col`, and those that a setting or the model needs."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Collection
 from typing import Any

@@ -1,7 +1,5 @@
 """A fixed vector for each item, from its title, its categories and any vectors that the user brings."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize

@@ -1,7 +1,5 @@
 """The dataset that every model shares: ordered events, one split, and RecBole's views of them."""
 
-from __future__ import annotations
-
 import copy
 import glob
 import hashlib
@@ -142,7 +140,7 @@ class EventDataset(LoadedDataset):
         unfolded = {}
         for name, column in self.columns.items():
             if not name.endswith(suffix) and name != self.item_list_length_field:
-                unfolded[name] = column[rows]
+                unfolded[name] = column[torch.from_numpy(rows)]
                 if name + suffix in self.columns:
                     earlier = self.columns[name + suffix]
                     known = context & (steps < earlier.shape[1])

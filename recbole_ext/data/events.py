@@ -1,7 +1,5 @@
 """A dataset's events, in order, each with its part in the split. Memory is linear in the events."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """What a model reads besides item ids. It gets the same in training, in evaluation and when it serves."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """RecBole's loading and filtering, with the steps replaced that are slow or wrong on today's pandas."""
 
-from __future__ import annotations
-
 import logging
 from contextlib import suppress
 from functools import partial

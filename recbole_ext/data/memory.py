@@ -1,7 +1,5 @@
 """How much memory there is, and the refusal of what needs more."""
 
-from __future__ import annotations
-
 from decimal import Decimal
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """RecBole's padded prefix rows, made when they are asked for."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """The files of `benchmark_filename`, which may be only two, or hold the same rows."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
 from typing import Any

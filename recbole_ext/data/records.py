@@ -1,7 +1,5 @@
 """An atomic file's lines, made regular for pandas: one record a line, and no more fields than the header has."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterator

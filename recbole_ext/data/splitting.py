@@ -1,7 +1,5 @@
 """Putting events in order, and dividing them among training, validation and test as `eval_args` says."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -76,7 +74,7 @@ def _cut_off_times(times: np.ndarray, given: list[Any]) -> list[float]:
             pd.to_datetime(cut, format="ISO8601", utc=True).timestamp() if isinstance(cut, str) else float(cut)
             for cut in given
         ]
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise UserError(
             f"The cut-offs TS: {quoted(given)} should be timestamps, or dates written as 2014-01-31."
         ) from None

@@ -1,7 +1,5 @@
 """Cutting the training histories into the windows that a packed model reads in one epoch."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The words of titles, in any script, and their TF-IDF. A saved model reads its titles through this again."""
 
-from __future__ import annotations
-
 import html
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """The best of the cheap baselines, which shows whether a model earns its keep."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from recbole_ext.data.dataset import EventDataset

@@ -1,7 +1,5 @@
 """Running the ranking pipeline over the validation or test cases."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A few test cases by title, for the report. Every model on one split gets the same ones."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Groups of test cases, which are DS-Frame's user groups, and groups of their targets."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From the pipeline's rankings to metrics. No matrix of scores is kept."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
 

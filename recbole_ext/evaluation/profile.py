@@ -1,7 +1,5 @@
 """What a model needs, to set beside its accuracy: its inputs, its size and its time for a request."""
 
-from __future__ import annotations
-
 import time
 
 import numpy as np

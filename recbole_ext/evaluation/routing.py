@@ -1,7 +1,5 @@
 """The routing analysis: DS-Frame's Tables 5-8, worked out from each case's fast and slow results."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The negatives of RecBole's uniN and popN evaluation. They follow `split_seed`, so every model meets the same ones."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from recbole_ext.data.events import Cases

@@ -1,7 +1,5 @@
 """What each history holds, found without reading an event once for every case that follows it."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 

@@ -1,7 +1,5 @@
 """The paired test between two models, and Holm's correction. Nothing here imports torch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

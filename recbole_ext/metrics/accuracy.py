@@ -1,7 +1,5 @@
 """The accuracy of a list, as RecBole defines it. It comes from the targets' ranks, so a long list costs nothing."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from recbole_ext.metrics.lists import Lists

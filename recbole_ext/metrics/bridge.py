@@ -1,7 +1,5 @@
 """RecBole's metric classes as our functions, and ours as classes that its own evaluator can use."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress

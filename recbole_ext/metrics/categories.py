@@ -1,7 +1,5 @@
 """The diversity of a list's categories."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import entr
 

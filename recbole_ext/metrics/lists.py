@@ -1,7 +1,5 @@
 """What a metric is given."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -59,7 +57,7 @@ class Lists:
     def _checked(self, metric: Metric, value: Any) -> np.ndarray:
         try:
             values = np.asarray(value, dtype=np.float64)
-        except (TypeError, ValueError, RuntimeError):
+        except TypeError, ValueError, RuntimeError:
             fault = f"a {type(value).__name__} that is no array of numbers"
         else:
             if values.shape not in ((), (len(self),)):

@@ -3,8 +3,6 @@
 `weights` [N, categories] gives an item the same weight in each of its categories, and `items` [B, k] holds the lists.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +21,7 @@ def by_blocks(work: Callable[..., np.ndarray], weights: sp.csr_array, items: Any
     """`work(items, *beside)`, for some of the rows at a time."""
     sizes = n_categories(weights, items)
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes.sum(1) - sizes.max(1) + items.shape[1]) // BLOCK_PAIRS)) + 1
-    return np.concatenate([*map(work, *(np.split(each, cuts) for each in (items, *beside)))])
+    return np.concatenate([*map(work, *(np.split(each, cuts) for each in (items, *beside)), strict=True)])
 
 
 def listed_weights(weights: sp.csr_array, items: np.ndarray) -> sp.csr_array:

@@ -1,7 +1,5 @@
 """How little known the listed items are."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from recbole_ext.metrics.lists import Lists

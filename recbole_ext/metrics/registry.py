@@ -1,7 +1,5 @@
 """Finding a metric: one of ours, a user's function, or a class that is registered with RecBole."""
 
-from __future__ import annotations
-
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -39,7 +37,7 @@ class Metric:
 
 def metric(function: Any = None, **traits: bool) -> Any:
     """Register a function as a metric, under its own name. `traits` are those of `Metric`, such as `smaller=True`."""
-    for name in traits.keys() - set(known := [each.name for each in fields(Metric) if each.type == "bool"]):
+    for name in traits.keys() - set(known := [each.name for each in fields(Metric) if isinstance(each.default, bool)]):
         raise UserError(f"@metric takes no `{name}`. It takes {', '.join(known)}.")
 
     def register(function: Any) -> Any:

@@ -1,7 +1,5 @@
 """The one interface through which the runner trains and asks any model."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """RecBole's own sequence encoders on the packed path, where DS-Frame can sit on them."""
 
-from __future__ import annotations
-
 from inspect import signature
 from typing import Any
 

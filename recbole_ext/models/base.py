@@ -1,7 +1,5 @@
 """What our models share: one forward pass over packed batches, behind RecBole's model interface."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
 

@@ -1,7 +1,5 @@
 """Building a model, behind its adapter."""
 
-from __future__ import annotations
-
 import torch
 from recbole.utils import init_seed
 

@@ -1,7 +1,5 @@
 """Models that count the training events once, and need no training: what a shop would write first."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """DDSRec: diverse sequential recommendation by dual disentanglement."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

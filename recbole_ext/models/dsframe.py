@@ -1,7 +1,5 @@
 """DS-Frame, for any backbone: list this class before the backbone's among a model's bases."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar
 
 from torch import Tensor

@@ -1,7 +1,5 @@
 """DSFramePlus, this project's own extension of DS-Frame: a slow system that brings new evidence."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

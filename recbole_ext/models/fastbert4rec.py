@@ -1,7 +1,5 @@
 """BERT4Rec on the packed path: the control for DSFrameBERT4Rec."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -1,7 +1,5 @@
 """SASRec on the packed path: the control for the models that are built on it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A fitted model that takes newly listed items, without training."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from dataclasses import replace

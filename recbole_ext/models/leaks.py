@@ -1,7 +1,5 @@
 """A quick probe for a packed model whose states read what they must not."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace

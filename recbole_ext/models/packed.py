@@ -1,7 +1,5 @@
 """The adapter of the models that take packed batches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Buy it again: the user's most frequent items, and then the most popular ones."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 

@@ -1,7 +1,5 @@
 """What ReaRec's two variants share: reasoning steps that run through the backbone itself."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """ReaRec with progressive reasoning learning, a baseline of the DS-Frame paper."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from torch import Tensor

@@ -1,7 +1,5 @@
 """The items that sold best in the last days of the training events."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

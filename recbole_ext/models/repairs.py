@@ -1,7 +1,5 @@
 """RecBole's models that fail, or give wrong or unrepeatable results, each with the least change that mends it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ The model and its tables memorise the training targets, so those cannot show wha
 learn from how a model ranks each user's latest training events before it has seen them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

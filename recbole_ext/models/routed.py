@@ -1,7 +1,5 @@
 """Models with a fast path and a slow one, and the policies that choose between them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

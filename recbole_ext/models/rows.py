@@ -1,7 +1,5 @@
 """Encoders that take one history a row, on the packed path."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -107,5 +105,5 @@ class RowRecommender(PackedRecommender):
             causal = not any(differ(whole[:, :cut], states(cut, window)) for cut in cuts)
             try:
                 return causal, not any(differ(states(cut, window), states(cut, cut)) for cut in cuts)
-            except (RuntimeError, ValueError, IndexError, AssertionError):  # it needs the whole width
+            except RuntimeError, ValueError, IndexError, AssertionError:  # it needs the whole width
                 return causal, False

@@ -1,7 +1,5 @@
 """The adapter of RecBole's models and users' own, which take padded rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any

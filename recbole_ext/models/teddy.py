@@ -1,7 +1,5 @@
 """TEDDY, a baseline of the DDSRec paper: a convolution over the trend, and a maximum over the discrete items."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

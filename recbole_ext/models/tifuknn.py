@@ -1,7 +1,5 @@
 """TIFU-KNN (Hu et al., SIGIR 2020): a customer's decayed frequencies, mixed with those of the nearest customers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Weighted sets, such as each item's categories or words, at a cost that follows the number of their members."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy.sparse as sp
 import torch

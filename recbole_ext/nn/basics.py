@@ -1,7 +1,5 @@
 """Small parts that every network here uses."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import torch

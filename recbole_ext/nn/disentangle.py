@@ -1,7 +1,5 @@
 """DDSRec's representation disentanglement (Eq. 5, 6 and 8) and cross-fusion (Eq. 7)."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call

@@ -1,7 +1,5 @@
 """The shared sequence encoder: SASRec when causal, BERT4Rec when not (DS-Frame Eq. 5-8)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

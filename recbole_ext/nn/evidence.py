@@ -1,7 +1,5 @@
 """What DSFramePlus's slow system and selector know beyond the encoder's state."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor, nn

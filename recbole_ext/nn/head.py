@@ -1,7 +1,5 @@
 """The item table, and the head that scores items against a state (DS-Frame Eq. 9 and 16)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -1,7 +1,5 @@
 """Whole histories, as slices of one array of items."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """DDSRec's split of a history into trend and discrete interests (Eq. 1), and the encoders of the trend (Eq. 2-4)."""
 
-from __future__ import annotations
-
 from contextlib import nullcontext
 
 import torch

@@ -1,7 +1,5 @@
 """Batches without padding: several sequences lie end to end in each row of a grid."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Statistics of the whole batch, which under torchrun is spread over several processes."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, distributed
 

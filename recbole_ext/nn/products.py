@@ -1,7 +1,5 @@
 """Matrix products in float32, through the faster of the two libraries that torch carries."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

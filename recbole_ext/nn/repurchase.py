@@ -1,7 +1,5 @@
 """What DSFramePlus's slow system knows on a log of orders: who buys what again, and when."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

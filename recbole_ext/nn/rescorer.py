@@ -1,7 +1,5 @@
 """The small networks of DSFramePlus: one corrects the shortlist's scores, one predicts what that will gain."""
 
-from __future__ import annotations
-
 import math
 
 import torch

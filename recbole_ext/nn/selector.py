@@ -1,7 +1,5 @@
 """DS-Frame's selector and its losses (Eq. 22-27), and the thresholds that hold a budget (Eq. 29)."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F

@@ -1,7 +1,5 @@
 """The candidates that DSFramePlus re-scores, and the history that they are compared with."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

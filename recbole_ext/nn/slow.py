@@ -1,7 +1,5 @@
 """DS-Frame's slow system: K steps of latent refinement and their losses (Eq. 11-21)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

@@ -1,7 +1,5 @@
 """Cross-entropy over the catalogue, exact or sampled, without holding all the logits."""
 
-from __future__ import annotations
-
 import math
 import random
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A start for the item table: items that follow each other begin near each other."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from sklearn.utils.extmath import randomized_svd

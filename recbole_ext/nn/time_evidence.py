@@ -1,7 +1,5 @@
 """What times tell DSFramePlus's slow system: which items sold lately, and the pace of a history."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -43,7 +41,9 @@ class TimeEvidence(nn.Module):
         """From the training events, in order."""
         gaps = np.diff(times)[np.diff(users) == 0]
         gap = np.median(gaps[gaps > 0]) if (gaps > 0).any() else DAY
-        self.clock.copy_(torch.tensor([times.max(), np.clip(np.ptp(times) / MIN_TICKS, 1, DAY), gap]))
+        self.clock.copy_(
+            torch.tensor([times.max(), np.clip(np.ptp(times) / MIN_TICKS, 1, DAY), gap], dtype=torch.float64)
+        )
         ticks = self._ticks(torch.from_numpy(times).to(self.clock)).cpu().numpy()
         keys, counts = np.unique(np.append(items * STRIDE + ticks, -STRIDE), return_counts=True)
         growth = keys[:, None] * (math.log(2) / np.array(HALF_LIVES))

@@ -1,7 +1,5 @@
 """The best k of each row of scores, with one rule for ties: equal scores stand in the order of their columns."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A Transformer layer over packed rows, with the mathematics of RecBole's."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import torch

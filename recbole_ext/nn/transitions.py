@@ -1,7 +1,5 @@
 """Sparse, bounded tables of which items follow which in the training histories."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the words of titles tell DSFramePlus's slow system."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy.sparse as sp
 import torch

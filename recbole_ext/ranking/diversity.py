@@ -1,7 +1,5 @@
 """The diversity dial: category-aware selection of a list from a model's best candidates."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy.sparse as sp
 

@@ -1,7 +1,5 @@
 """The one ranking pipeline: whole history → scores → mask → route and re-score → select → list."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, fields, replace
 from typing import Any

@@ -4,8 +4,6 @@ Equal scores stand in the order of a hash of the items' ids. It is the same in e
 age or popularity, as the ids themselves often do. So a tie earns what chance earns.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """What the charts of every report share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle

@@ -3,8 +3,6 @@
 Nothing is scaled. Columns that do not fit go into a further panel, and panels that do not fit into a further float.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import groupby

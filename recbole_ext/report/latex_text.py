@@ -1,7 +1,5 @@
 """Any text as LaTeX that pdflatex sets without a package, and about how wide it will be."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

@@ -1,7 +1,5 @@
 """Rendering a report: one HTML file with its figures inside, and the same figures as PDF beside it."""
 
-from __future__ import annotations
-
 import base64
 import io
 import warnings

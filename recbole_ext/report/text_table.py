@@ -1,7 +1,5 @@
 """A table as text, which any format can show."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """One run: train, resume or evaluate. Torch is imported only once the settings are known to be sound."""
 
-from __future__ import annotations
-
 import re
 import shlex
 import traceback
@@ -105,7 +103,7 @@ def running(settings: Settings) -> Iterator[None]:
     try:
         with borrowed(), logging_to_terminal(settings.values["state"]), nodes.in_touch():
             yield
-    except (UserError, OSError):
+    except UserError, OSError:
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -1,7 +1,5 @@
 """Carrying out a run, in one process or in several under torchrun, of which the first writes the folder."""
 
-from __future__ import annotations
-
 import logging
 import time
 from pathlib import Path

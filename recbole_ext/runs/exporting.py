@@ -1,7 +1,5 @@
 """`export`: a run's fast path, for use without this package."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The reports' figures. Each function takes runs by their labels, and gives nothing where they have nothing to show."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

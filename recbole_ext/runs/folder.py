@@ -1,7 +1,5 @@
 """The folder into which a run writes everything. Nothing here imports torch."""
 
-from __future__ import annotations
-
 import json
 import secrets
 import shlex
@@ -105,7 +103,7 @@ class Run:
             content = json.loads((self.path / name).read_bytes())
         except FileNotFoundError:
             raise UserError(f"{self.path / name} is missing. {_RESTORE}") from None
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise self.damaged(name, "it is cut short, or is not JSON") from None
         if fault := fault_in(content, SHAPES.get(name, dict)):
             raise self.damaged(name, fault)

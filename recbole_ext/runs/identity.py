@@ -1,7 +1,5 @@
 """A hash of all that decides a run's results: its settings, its data and a user's code. Nothing here imports torch."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from functools import cache

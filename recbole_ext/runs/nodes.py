@@ -1,7 +1,5 @@
 """The processes that torchrun starts. Only the first has the run's folder, so their machines need share no disk."""
 
-from __future__ import annotations
-
 import atexit
 import logging
 import os
@@ -75,7 +73,7 @@ def in_touch() -> Iterator[None]:
 
 
 @in_touch()
-def by_first(call: Callable[[], Result]) -> Result:
+def by_first[Result](call: Callable[[], Result]) -> Result:
     """The first process makes the call, and all get its result or its refusal."""
     if not several():
         return call()

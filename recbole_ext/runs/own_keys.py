@@ -1,7 +1,5 @@
 """The keys that nothing declares. A user's model shows that they are its own by reading them."""
 
-from __future__ import annotations
-
 import logging
 from contextlib import suppress
 

@@ -1,7 +1,5 @@
 """The report of one run."""
 
-from __future__ import annotations
-
 from recbole_ext.report.page import Part, data_facts, write_page
 from recbole_ext.runs import figures
 from recbole_ext.runs.folder import CONFIG, Run

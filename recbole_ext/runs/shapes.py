@@ -1,7 +1,5 @@
 """What a run's JSON files have held in every format, so that a damaged one is known when it is read."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

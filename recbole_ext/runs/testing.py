@@ -1,7 +1,5 @@
 """Testing a fitted model, and the files that hold its results."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

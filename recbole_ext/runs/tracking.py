@@ -1,7 +1,5 @@
 """A run's epochs and results, for TensorBoard and, under `log_wandb`, for W&B. Both write into the run's folder."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """`update`: a new run that goes on from an earlier one, with the dataset's new events, users and items."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 import time

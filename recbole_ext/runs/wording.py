@@ -1,7 +1,5 @@
 """A run's results in words and tables, for the terminal and the report."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

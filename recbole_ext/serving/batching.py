@@ -1,7 +1,5 @@
 """Scoring concurrent requests together. None waits for company: a batch is what came during the one before."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections import deque

@@ -1,7 +1,5 @@
 """The budget as a live control: less of the slow system under load, and all of it again afterwards."""
 
-from __future__ import annotations
-
 import math
 
 STEP, PAUSE = 0.25, 0.1  # under pressure the share falls by a step, at most once in this many seconds

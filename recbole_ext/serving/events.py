@@ -1,7 +1,5 @@
 """A request's history, as the model's numbers and the columns that it declares."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -120,5 +118,5 @@ def joined(histories: list[History], device: torch.device) -> Histories:
 def _number(value: Any) -> float:
     try:
         return float(value)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return math.nan

@@ -1,7 +1,5 @@
 """What stands before the application: the token, the host's name, and the limits on bodies and on the queue."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import time
@@ -80,7 +78,7 @@ class Guard:
         scope["arrived"], scope["headers"] = time.monotonic(), [(b"content-type", b"application/json")]
         try:
             refused = await asyncio.wait_for(self._read(Request(scope, receive), body), PATIENCE)
-        except asyncio.TimeoutError:
+        except TimeoutError:
             refused = TOO_SLOW
         except ClientDisconnect:
             return

@@ -1,7 +1,5 @@
 """Ids as callers hand them over: as text, as numbers, or in an array, a tensor or a Series."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Iterable, Mapping

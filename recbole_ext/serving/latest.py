@@ -1,7 +1,5 @@
 """Following a link to the latest run, and the files that go with it."""
 
-from __future__ import annotations
-
 import asyncio
 import gc
 import logging

@@ -1,7 +1,5 @@
 """Lists for a batch of requests of any kind, through the pipeline that evaluation uses."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Opening a run for serving, with the items that were listed after it was trained."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The server's figures, in Prometheus's format."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter as Tally
 from collections import deque

@@ -1,7 +1,5 @@
 """The fast path as an ONNX graph, traced from the model's own modules."""
 
-from __future__ import annotations
-
 import json
 import logging
 import math

@@ -1,9 +1,8 @@
 """What the server takes and gives, and the limits of a request."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator, with_config
-from typing_extensions import NotRequired, TypedDict
 
 from recbole_ext.settings.keys import SETTINGS, keys_for
 from recbole_ext.settings.roles import Role
@@ -56,7 +55,7 @@ class Query(_Settings):
     reasons: bool | None = Field(None, description="name the history's item that did most for each entry")
 
     @model_validator(mode="after")
-    def _says_for_whom(self) -> "Query":
+    def _says_for_whom(self) -> Query:
         if [self.items, self.user, self.similar_to].count(None) != 2:
             raise ValueError("say for whom, with one of items, user and similar_to")
         return self

@@ -1,7 +1,5 @@
 """Why an item is listed: the item of the history without which it would be least likely."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,12 +1,10 @@
 """A saved model that answers requests in Python."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO, TypeAlias
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
@@ -36,7 +34,7 @@ class SimilarTo:
     item: str | int
 
 
-Requests: TypeAlias = "Mapping[str, Entries] | Ids | pd.DataFrame | SimilarTo | None"
+type Requests = Mapping[str, Entries] | Ids | pd.DataFrame | SimilarTo | None
 
 
 class Recommendation(NamedTuple):

@@ -1,7 +1,5 @@
 """Merchandising: which items a list may hold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

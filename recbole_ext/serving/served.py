@@ -1,7 +1,5 @@
 """One run as the server holds it: with the server's options, answering batches of queries."""
 
-from __future__ import annotations
-
 import logging
 import traceback
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Running the application under uvicorn, in one process or in several."""
 
-from __future__ import annotations
-
 import gc
 import logging
 import os

@@ -1,7 +1,5 @@
 """The options of `serve`. Nothing here imports torch."""
 
-from __future__ import annotations
-
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any

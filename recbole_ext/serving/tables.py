@@ -1,7 +1,5 @@
 """Writing rows as CSV, JSON Lines or Parquet. A file is replaced only once the new one is whole."""
 
-from __future__ import annotations
-
 import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -52,7 +50,7 @@ def _write_csv(target: Path | TextIO, schema: Schema, batches: Iterable[Batch]) 
             guarded.update(set(column) - set(written))
         return written
 
-    write_csv(target, list(schema), rows_of([*map(cells, schema, batch)] for batch in batches))
+    write_csv(target, list(schema), rows_of([*map(cells, schema, batch, strict=True)] for batch in batches))
     if guarded:
         log.warning(
             "Ids that a spreadsheet would run as formulas, such as %r, have an apostrophe before them (%d in all). "

@@ -1,7 +1,5 @@
 """Items and users as vectors: for similar items, and for a vector database."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """Mistakes that lie between keys, found before any data is read."""
 
-from __future__ import annotations
-
 import logging
 from importlib.util import find_spec
 from typing import Any

@@ -1,7 +1,5 @@
 """The keys that every run takes, each declared once. RecBole ships the defaults and meanings of its own."""
 
-from __future__ import annotations
-
 import math
 import re
 from functools import cache

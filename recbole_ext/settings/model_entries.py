@@ -1,7 +1,5 @@
 """The models that can be named, and the files of defaults that each inherits. Only a user's model is imported."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property

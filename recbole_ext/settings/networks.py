@@ -1,7 +1,5 @@
 """The typed settings of each part of our models. properties/model/*.yaml gives their defaults and meanings."""
 
-from __future__ import annotations
-
 import os
 from typing import Annotated, Literal
 

@@ -1,7 +1,5 @@
 """RecBole passes over much that a YAML file holds. So do we, but we say so, and we refuse what looks misspelt."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Collection, Iterable, Mapping

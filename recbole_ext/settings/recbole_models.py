@@ -1,7 +1,5 @@
 """What RecBole's models need from a runner. A subclass finds the entry of its base class."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

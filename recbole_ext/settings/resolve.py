@@ -1,7 +1,5 @@
 """Layering the sources of settings into one checked mapping."""
 
-from __future__ import annotations
-
 import copy
 import os
 from collections.abc import Collection, Iterable, Mapping

@@ -1,7 +1,5 @@
 """What a setting is for. Help texts, hashes and what each command accepts all follow from it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import Flag, auto
 from typing import Annotated, Any, Literal

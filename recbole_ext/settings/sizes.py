@@ -1,7 +1,5 @@
 """What `auto` stands for in a model's window, size and dropout. docs/training.md gives the reasons."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Reading YAML files, and giving a value the type of its key. Nothing is ever executed."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Iterator
@@ -71,7 +69,7 @@ class _Loader(yaml.SafeLoader):
             return super().construct_object(node, deep)
         except UserError:
             raise
-        except (ValueError, LookupError, AttributeError):
+        except ValueError, LookupError, AttributeError:
             line, kind = node.start_mark.line + 1, node.tag.removeprefix(_TAG)
             raise UserError(f"line {line}: {quoted(node.value)} cannot be read as {kind}. Put it in quotes.") from None
 

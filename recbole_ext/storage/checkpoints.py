@@ -1,7 +1,5 @@
 """Files of tensors and plain data: written atomically, and loaded without running any code from them."""
 
-from __future__ import annotations
-
 import zipfile
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """A dataset as tensors and plain data, in two parts: what a model is built from, and what tells of users."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import fields, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Bringing what an earlier release stored up to date. Nothing here imports torch."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

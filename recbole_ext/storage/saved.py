@@ -1,7 +1,5 @@
 """A fitted model on disk: model.pt, and beside it histories.pt, which a model can be shared without."""
 
-from __future__ import annotations
-
 import shutil
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Going on from a fitted model, on a dataset that has grown."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
 from typing import Any

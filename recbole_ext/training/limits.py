@@ -1,7 +1,5 @@
 """Refusing at once what cannot fit in memory, or could never finish."""
 
-from __future__ import annotations
-
 import logging
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The training loop of every model: the schedule, weight averaging, early stopping and exact resumption."""
 
-from __future__ import annotations
-
 import logging
 import math
 import random

@@ -1,7 +1,5 @@
 """`schedule: decay`: the rate rises, holds until validation levels off, and then falls to zero in as many epochs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 WARM_UP = 40  # steps, or half an epoch if that is less

@@ -1,7 +1,5 @@
 """Fitting a model from start to end: training, the model's own later stage, and the refit on every event."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """The trainer for a RecBole script, with RecBole's signatures and loaders."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any

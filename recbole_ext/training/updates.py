@@ -1,7 +1,5 @@
 """One optimiser step: summing gradients over processes, row-sparse steps for item tables, and weight averaging."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

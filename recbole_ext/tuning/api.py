@@ -1,7 +1,5 @@
 """Searching for a model's best settings, on the validation cases alone."""
 
-from __future__ import annotations
-
 import logging
 import shlex
 import time

@@ -1,7 +1,5 @@
 """A search space: for each setting, a list of choices or a range."""
 
-from __future__ import annotations
-
 import json
 from itertools import product
 from math import prod
@@ -96,7 +94,7 @@ def _distribution(key: str, declared: Any) -> BaseDistribution:
             return CategoricalDistribution(list(dict.fromkeys(map(json.dumps, declared))))
         whole = all(isinstance(declared.get(part, 1), int) for part in ("low", "high", "step"))
         return (IntDistribution if whole else FloatDistribution)(**declared)
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         raise UserError(
             f"{key[:80]}: {quoted(declared)} should be choices, as in [1, 2, 3], or a rising range, as in "
             "{low: 0.001, high: 0.1, log: True} (above 0) or {low: 0.0, high: 0.5, step: 0.1}."

@@ -1,7 +1,5 @@
 """An Optuna study that several workers share, and that outlives any of them."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
