@@ -24,10 +24,20 @@ _TURN = threading.RLock()
 def own_process() -> None:
     """Set what cannot be undone, so only commands call it."""
     os.environ.update(ENVIRONMENT | dict(os.environ))
-    if platform.libc_ver()[0] == "glibc":  # by default it returns each batch's tensors to the system
+    if _has_glibc():  # by default it returns each batch's tensors to the system
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 2**25)  # the most that glibc takes
         mallopt(M_TRIM_THRESHOLD, 2**29)
+
+
+def release_memory() -> None:
+    """Give back what the allocator has kept, before a stage that asks for blocks of other sizes."""
+    if _has_glibc():
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _has_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
 
 
 @contextmanager

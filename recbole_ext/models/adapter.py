@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -35,6 +35,10 @@ class Scored:
     scores: Tensor
     encoding: Encoding | None = None
     seen: Histories | None = None  # the same items as `histories`, where that is quicker to mask
+
+    # For each masking, what a routed model has worked out for the whole batch. Copies share it.
+    worths: dict[bool, Tensor] = field(default_factory=dict)
+    slow_scores: dict[bool, Tensor] = field(default_factory=dict)
 
     def copy(self) -> Scored:
         return replace(self, scores=self.scores.clone())

@@ -15,7 +15,7 @@ from recbole_ext.settings.networks import PackedTrainingSettings
 
 
 class PackedAdapter(Adapter):
-    max_scores = 2**24
+    max_scores = 8_000_000  # under 32 MiB, above which the allocator takes fresh pages from the system for each batch
 
     def __init__(self, model: Any, dataset: Any) -> None:
         super().__init__(model, dataset)

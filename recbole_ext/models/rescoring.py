@@ -17,7 +17,8 @@ from recbole_ext.data.events import Cases
 from recbole_ext.nn.histories import BASKET, TIME
 from recbole_ext.nn.rescorer import Regressor, corrected, expected_gain
 
-MAX_CASES, MAX_FEATURES = 40_000, 2**28  # that are ranked, and the numbers that are kept of them
+PER_USER, CASES = 20, (4000, 40_000)  # cases that are ranked; more of the same few users would add little
+MAX_FEATURES = 2**28  # numbers that are kept of them
 MISSES = 12_000  # of more cases than this, only a sample of those with no target in the shortlist is kept
 OTHER_WAY = 8  # one batch in this many is masked the other way, and one has no times, so that both can be served
 BATCH = 128
@@ -48,7 +49,8 @@ def collect_examples(fitting: Any, cases: Cases, left_out: Tensor) -> Examples:
     """What the model makes of cases that it has not trained on."""
     model = fitting.model.eval()
     rng = np.random.default_rng(0)
-    cases = cases[rng.permutation(len(cases))[:MAX_CASES]]
+    wanted = np.clip(PER_USER * len(np.unique(np.asarray(cases.histories.users))), *CASES)
+    cases = cases[rng.permutation(len(cases))[:wanted]]
     size, share = max(1, min(fitting.batch_size, len(cases) // OTHER_WAY)), min(1.0, MISSES / len(cases))
     columns: list[Tensor] = []
     count = 0

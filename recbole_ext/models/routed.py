@@ -75,18 +75,24 @@ class RoutedRecommender(PackedRecommender):
             return scored.histories.hashed(self._config["seed"]) < budget
         else:
             threshold = self.calibration.threshold(budget, masked)
-        return self.worth_of(scored) > threshold
+        return self.worth_of(scored, masked) > threshold
 
-    def worth_of(self, scored: Scored) -> Tensor:
+    def worth_of(self, scored: Scored, masked: bool = False) -> Tensor:
         assert scored.encoding is not None
-        return self.slow_worth(scored.encoding, scored.histories, scored.scores)
+        if masked not in scored.worths:
+            scored.worths[masked] = self.slow_worth(scored.encoding, scored.histories, scored.scores)
+        return scored.worths[masked]
 
     def take_routes(self, scored: Scored, routing: RoutingSettings, masked: bool, slow: Tensor | None = None) -> Tensor:
         """Route masked requests, unless `slow` [B] gives their routes, and re-score the slow ones."""
         assert scored.encoding is not None
         slow = self.slow_requests(scored, routing, masked) if slow is None else slow
-        if len(rows := slow.nonzero()[:, 0]):
+        if masked in scored.slow_scores:
+            torch.where(slow[:, None], scored.slow_scores[masked], scored.scores, out=scored.scores)
+        elif len(rows := slow.nonzero()[:, 0]):
             self.slow_rescore(scored.encoding, scored.histories, scored.scores, rows)
+            if len(rows) == len(slow):
+                scored.slow_scores[masked] = scored.scores
         return slow
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:

@@ -124,7 +124,7 @@ class Ranker:
         ranking = Ranking(np.zeros(len(scores), dtype=bool))
         if policy.routing is not None:
             if "gates" in details:
-                ranking.gates = self.model.worth_of(scored).cpu().numpy()
+                ranking.gates = self.model.worth_of(scored, policy.mask_seen).cpu().numpy()
             ranking.slow = self.model.take_routes(scored, policy.routing, policy.mask_seen, route).cpu().numpy()
             if ranking.slow.any():
                 self._check(scored.mask(policy.mask_seen, allowed))

@@ -175,8 +175,9 @@ def _test(results: Results, split: Events) -> None:
             cases, [replace(query, route=each.oracle(budget)) for query, each in zip(queries, every, strict=True)]
         )
     else:
-        rankings = evaluator.run(cases, queries + (routing.path_queries(policy, k) if policy.routing else []))
-        paths = routing.Paths(*rankings[-2:]) if policy.routing else None
+        first = routing.path_queries(policy, k) if policy.routing else []  # so that the served lists reuse their work
+        rankings = evaluator.run(cases, first + queries)
+        paths, rankings = routing.Paths(*rankings[:2]) if first else None, rankings[len(first) :]
     served, unmasked = rankings[0], rankings[len(queries) - 1]
 
     events = evaluator.dataset.events

@@ -12,6 +12,7 @@ from torch import Tensor, distributed
 from recbole_ext.data.events import Events
 from recbole_ext.evaluation.evaluator import Evaluator, progress_bar
 from recbole_ext.evaluation.routing import calibrate, choose_budget
+from recbole_ext.host import release_memory
 from recbole_ext.models.building import build_model
 from recbole_ext.nn.histories import Histories
 from recbole_ext.nn.processes import world_size
@@ -66,7 +67,9 @@ class Fitting:
 
     def _run_stage(self, stage: Callable[[Fitting], None], given: Fitting) -> None:
         self.seed()
+        release_memory()
         stage(given)
+        release_memory()
         for weight in self.model.parameters() if world_size() > 1 else ():
             distributed.broadcast(weight.detach(), 0)
 
