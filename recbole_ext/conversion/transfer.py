@@ -54,11 +54,8 @@ def download(address: str, target: Path) -> None:
 def has_checksum(path: Path, checksum: str) -> bool:
     """`checksum` is the algorithm, a colon and the digits."""
     algorithm, _, digits = checksum.lower().partition(":")
-    digest = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest() == digits
+        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest() == digits
 
 
 class _Partial:

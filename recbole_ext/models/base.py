@@ -1,7 +1,7 @@
 """What our models share: one forward pass over packed batches, behind RecBole's model interface."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -29,8 +29,6 @@ from recbole_ext.settings.keys import RunKeys
 from recbole_ext.settings.model_entries import entry_of_class
 from recbole_ext.settings.networks import ContentSettings, EncoderSettings, HeadSettings, RoutingSettings
 from recbole_ext.settings.sizes import chosen_sizes
-
-Group = TypeVar("Group", bound=BaseModel)
 
 
 class PackedRecommender(SequentialRecommender):
@@ -74,7 +72,7 @@ class PackedRecommender(SequentialRecommender):
             )
         super().__setattr__(name, value)
 
-    def settings(self, group: type[Group]) -> Group:
+    def settings[Group: BaseModel](self, group: type[Group]) -> Group:
         """The values of a pydantic model's fields."""
         return group.model_validate({key: self._config[key] for key in group.model_fields if key in self._config})
 

@@ -66,7 +66,7 @@ class Evidence(nn.Module):
         )
         chosen = strongest(both_ways, width)
         columns = [*at_places(forward, chosen)]
-        forward = backward = None
+        forward = backward = None  # to make room for the next matrix
         if self.times and times is not None:
             close = transition_matrix(items, starts, targets, counts, span, self.times.distances(times))
             columns.append(np.add(*at_places(close, chosen)))
@@ -160,10 +160,10 @@ class Evidence(nn.Module):
         parts = [torch.stack(summary, 1), self.counts[latest].log1p(), (30 * self.strength[latest]).log1p().flatten(1)]
         parts += [self.words.signals(latest[:, 0])] if self.words else []
         parts += [self.times.signals(histories)] if self.times else []
-        parts += [self._unrest(scores, histories, items)] if self.settings.neighbour_lift else []
+        parts += [self._lift_effect(scores, histories, items)] if self.settings.neighbour_lift else []
         return torch.cat(parts, 1)
 
-    def _unrest(self, scores: Tensor, histories: Histories, items: Tensor) -> Tensor:
+    def _lift_effect(self, scores: Tensor, histories: Histories, items: Tensor) -> Tensor:
         """[B, 4]: how much the lift of the neighbours alone would change the fast path's best `items`."""
         lifted = self._lifted(scores, histories)
         best = torch.cat([largest(lifted, items.shape[1])[0], lifted.gather(1, items)], 1)

@@ -40,8 +40,5 @@ def _hashes(paths: list[Path]) -> list[str]:
 
 @cache
 def _hash_file(path: Path, *_version: int) -> str:
-    content = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            content.update(block)
-    return content.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -9,13 +9,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from recbole_ext.errors import UserError
 from recbole_ext.files import scratch_folder
 from recbole_ext.runs.folder import CONFIG, FINGERPRINT, Run
 
-Result = TypeVar("Result")
 _LOST = (
     "Another process of this run has stopped, or cannot be reached. To go on from the last complete epoch, "
     "start the same command on every node, with the run's folder as --output_dir."

@@ -53,6 +53,6 @@ def _make_categories_sparse(content: dict[str, Any]) -> None:
         catalogue = content["dataset"]["catalogue"]
         padded = catalogue.pop("item_categories")
         catalogue |= {"category_counts": (padded > 0).sum(1), "category_numbers": padded[padded > 0] - 1}
-    for snapshot in (content, content.get("best"), content.get("model")):
-        for name in _CATEGORY_WEIGHTS_2 if snapshot and "weights" in snapshot else ():
-            snapshot["weights"].pop(name, None)  # type: ignore[index]
+    for snapshot in filter(None, (content, content.get("best"), content.get("model"))):
+        for name in _CATEGORY_WEIGHTS_2:
+            snapshot.get("weights", {}).pop(name, None)
