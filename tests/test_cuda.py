@@ -11,7 +11,7 @@ from recbole_ext.settings.model_entries import known_models
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU, and CUDA_TESTS=1")
 PACKED = [name for name, entry in known_models().items() if entry.ours and entry.packed]
-OTHERS = ["SASRec", "BERT4Rec", "GRU4Rec", "BPR", "EASE", "ItemKNN", "LightGCN", "Pop", "RecentPop", "TIFUKNN"]
+OTHERS = ["SASRec", "BERT4Rec", "GRU4Rec", "BPR", "EASE", "ItemKNN", "LightGCN", "Pop", "RecentPop", "TIFUKNN", "PCTM"]
 
 
 def served(run, **options):

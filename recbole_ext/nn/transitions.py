@@ -1,6 +1,6 @@
 """Sparse, bounded tables of which items follow which in the training histories."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import scipy.sparse as sp
@@ -43,6 +43,13 @@ class NeighbourTable(nn.Module):
         return sums.view(len(places), n_candidates, -1)
 
 
+def pairs_within(starts: np.ndarray, targets: np.ndarray, span: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Each distance up to `span`, and the targets whose sequences have an event that far before them."""
+    for steps in range(1, span + 1):
+        targets = targets[targets - steps >= starts[targets]]
+        yield steps, targets
+
+
 def transition_matrix(
     items: np.ndarray,
     starts: np.ndarray,
@@ -58,10 +65,9 @@ def transition_matrix(
     shape = (len(counts), len(counts))
     scale = ((counts + SMOOTHING) ** -0.5 * (counts > 0)).astype(np.float32)
     matrix = sp.csr_array(shape, dtype=np.float32)
-    for steps in range(1, span + 1):
-        targets = targets[targets - steps >= starts[targets]]
-        before, after = items[targets - steps].astype(np.int32), items[targets].astype(np.int32)
-        distance = steps if times is None else 1 + np.abs(times[targets] - times[targets - steps], dtype=np.float32)
+    for steps, later in pairs_within(starts, targets, span):
+        before, after = items[later - steps].astype(np.int32), items[later].astype(np.int32)
+        distance = steps if times is None else 1 + np.abs(times[later] - times[later - steps], dtype=np.float32)
         matrix += sp.csr_array((scale[before] * scale[after] / distance, (before, after)), shape=shape)
     return matrix
 

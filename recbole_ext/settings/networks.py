@@ -3,7 +3,16 @@
 import os
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    FiniteFloat,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from recbole_ext.settings.roles import Role
 
@@ -12,6 +21,7 @@ Probability = Annotated[float, Field(ge=0, lt=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
 Auto = Literal["auto"]
 Steps = Annotated[int, Field(ge=1, le=64)]
+Span = Annotated[int, Field(ge=1, le=200)]
 Count = Annotated[int, Field(ge=1, le=1000)]
 Width = Annotated[int, Field(ge=1, le=16_384)]
 
@@ -107,7 +117,7 @@ class RescorerSettings(BaseModel):
     rescorer_epochs: Count
     rescorer_learning_rate: PositiveFloat
     rescorer_weight_decay: NonNegativeFloat
-    transition_span: Annotated[int, Field(ge=1, le=200)]
+    transition_span: Span
     evidence_events: PositiveInt
     neighbour_lift: NonNegativeFloat
     hidden_item_share: Annotated[float, Field(ge=0, le=0.5)]
@@ -157,6 +167,14 @@ class TifuSettings(BaseModel):
     group_decay: Share
     n_neighbours: Width
     own_weight: Share
+
+
+class PctmSettings(BaseModel):
+    transition_span: Span
+    distance_power: NonNegativeFloat
+    prior_strength: PositiveFloat
+    history_decay: Share
+    popularity_weight: FiniteFloat
 
 
 class RecentPopSettings(BaseModel):
