@@ -17,9 +17,10 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from recbole_ext import Recommender, convert
+from benchmarks.orders import order_ndcg
+from recbole_ext import convert
 
-SCORED_DAYS, K = 28, 10
+SCORED_DAYS = 28
 HEADER = ["Model", "CPU seconds", "To afresh", "NDCG@10, unmasked", "To afresh, with its 95% interval"]
 
 
@@ -46,12 +47,7 @@ class Shop:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
     def ndcg(self, name: str) -> np.ndarray:
-        """For each customer."""
-        frame = Recommender.load(self.scratch / name, threads=1).frame(self.truth.index, K)
-        lists, gains = frame.groupby("user_id").item_id.agg(list), 1 / np.log2(np.arange(2, K + 2))
-        return np.array(
-            [gains @ np.isin(lists[user], [*order]) / gains[: len(order)].sum() for user, order in self.truth.items()]
-        )
+        return order_ndcg(self.scratch / name, self.truth)
 
 
 def measure(shop: Shop) -> Iterator[list[str]]:
