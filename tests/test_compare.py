@@ -159,3 +159,12 @@ def test_runs_on_different_splits_are_refused(made, options):
     Path("pool", run.path.name, "metrics.json").write_text(json.dumps(run.metrics | {"data": other}))
     with pytest.raises(UserError, match="differ in their data or its split"):
         compare(models="FastSASRec,Pop", seeds=1, runs_dir="pool", **options)
+
+
+def test_a_gain_is_the_middle_of_its_interval_where_users_have_several_cases(toy):
+    split = {"eval_args": {"split": {"RS": [0.5, 0.1, 0.4]}}}
+    rows = score("toy", {name: [train(name, **toy, **split)] for name in ("Pop", "PCTM")})
+    (row,) = (
+        each for each in rows if (each.model, each.masked, each.group, each.metric) == ("PCTM", True, "all", "ndcg@10")
+    )
+    assert row.gain_low < row.gain == pytest.approx((row.gain_low + row.gain_high) / 2)

@@ -52,7 +52,10 @@ class Seeds:
         row, users = self.measure(cell)
         if reference is not self and cell in reference.cells and row.metric != "slow_rate":
             base, base_users = reference.measure(cell)
-            _set_gain(row, users, base.mean, base_users)
+            if base.mean or not row.mean:
+                row.gain = (row.mean - base.mean) / abs(base.mean) if base.mean else 0.0
+            if users is not None and base_users is not None:
+                _set_test(row, users, base_users, self.runs[0].count_cases(row.group))
         return row
 
 
@@ -87,11 +90,11 @@ def _corrected(rows: Iterable[Row]) -> list[Row]:
     return listed
 
 
-def _set_gain(row: Row, users: np.ndarray | None, base: float, base_users: np.ndarray | None) -> None:
-    if base or not row.mean:
-        row.gain = (row.mean - base) / abs(base) if base else 0.0
-    if users is not None and base_users is not None and (test := paired_test(users, base_users)):
+def _set_test(row: Row, users: np.ndarray, base_users: np.ndarray, n_cases: np.ndarray) -> None:
+    """The interval is of the users' sums, so that it weighs cases as the gain does."""
+    test, of_sums = paired_test(users, base_users), paired_test(users * n_cases, base_users * n_cases)
+    if test and of_sums:
         row.p_value = test.p_value
-        if scale := abs(float(base_users.mean())):
+        if scale := abs(float((base_users * n_cases).mean())):
             floor = -1.0 if users.min() >= 0 else -np.inf  # what is never negative cannot lose more than all
-            row.gain_low, row.gain_high = max(floor, test.low / scale), test.high / scale
+            row.gain_low, row.gain_high = max(floor, of_sums.low / scale), of_sums.high / scale

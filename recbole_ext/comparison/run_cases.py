@@ -45,6 +45,10 @@ class RunCases:
             return mean, None
         return float(values.mean()) if mean is None else mean, np.bincount(users, values) / np.bincount(users)
 
+    def count_cases(self, group: str) -> np.ndarray:
+        """Of each user, in the order of `measure`."""
+        return np.bincount(self._layout(group)[-1])
+
     def _layout(self, group: str) -> tuple[np.ndarray, ...]:
         """The group's rows, which are targets; each case's first row and number of rows among them; and its user."""
         if group not in self._layouts:
