@@ -1,3 +1,4 @@
+import weakref
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -176,3 +177,19 @@ def test_a_category_metric_can_choose_the_epoch_of_a_recbole_model(toy):
     curve = [epoch["valid"] for epoch in run.read("curves.json")["learning"]]
     assert run.metrics["valid"]["categoryentropy@10"] == pytest.approx(max(curve))
     assert (run.metrics["data"]["categories"], run.metrics["data"]["category_column"]) == (6, "categories")
+
+
+def test_no_array_of_a_batch_outlives_the_next(toy, monkeypatch):
+    """Each would keep the allocator from using a freed block of scores again."""
+    evaluator, made, alive = build("Pop", toy), [], []
+    rank = evaluator.ranker.rank
+    evaluator.ranker.batch_size = 10
+
+    def watched(*args, **named):
+        alive.append(sum(each() is not None for each in made))
+        made.append(weakref.ref((ranking := rank(*args, **named)).items))
+        return ranking
+
+    monkeypatch.setattr(evaluator.ranker, "rank", watched)
+    (ranking,) = evaluator.run(evaluator.valid, [Query(evaluator.policy, 5)])
+    assert len(alive) == 20 and max(alive) <= 1 and ranking.items.shape == (200, 5)

@@ -10,6 +10,7 @@ from torch import Tensor, distributed
 from tqdm import tqdm
 
 from recbole_ext.data.events import TEST, VALID, Cases
+from recbole_ext.evaluation.gathering import Gathering
 from recbole_ext.evaluation.measuring import MetricSet
 from recbole_ext.evaluation.sampling import check_mode, draw_negatives
 from recbole_ext.evaluation.seen import Seen
@@ -140,7 +141,9 @@ class Evaluator:
 
         self.model.validating = phase == VALID
         try:
-            return self._in_batches(histories, rankings, "Test" if phase == TEST else "Validate")
+            return self._in_batches(
+                histories, rankings, "Test" if phase == TEST else "Validate", int(cases.n_targets.sum())
+            )
         finally:
             self.model.validating = False
 
@@ -152,13 +155,19 @@ class Evaluator:
 
     @torch.no_grad()
     def _in_batches(
-        self, histories: Histories, work: Callable[[np.ndarray], list[Ranking]], label: str
+        self, histories: Histories, work: Callable[[np.ndarray], list[Ranking]], label: str, n_targets: int = 0
     ) -> list[Ranking]:
         """Histories of similar length share a batch. Processes take whole batches, so the results equal one's."""
         self.model.eval()
         order = np.argsort(histories.lengths, kind="stable")
         batches = np.split(order, range(self.ranker.batch_size, len(order), self.ranker.batch_size))
-        done = [(rows, work(rows)) for rows in progress_bar(batches[rank() :: world_size()], label, self.config)]
+        own, gatherings = batches[rank() :: world_size()], list[Gathering]()
+        for rows in progress_bar(own, label, self.config):
+            rankings = work(rows)
+            gatherings = gatherings or [Gathering(len(histories), n_targets) for _ in rankings]
+            for gathering, ranking in zip(gatherings, rankings, strict=True):
+                gathering.add(ranking)
+        done = [(np.concatenate(own), [each.ranking for each in gatherings])] if own else []
         if world_size() > 1:
             gathered: list[Any] = [None] * world_size()
             distributed.all_gather_object(gathered, done)

@@ -18,6 +18,7 @@ from recbole_ext.settings.networks import RoutingSettings
 
 # Above this share of repeats, `mask_seen: auto` does not mask. In baskets even a few are most of what can be foreseen.
 MAX_REPEAT_SHARE, MAX_IN_BASKETS = 0.1, 0.01
+OF_TARGETS = ("targets", "ranks")  # the parts of a Ranking that have an entry for each target
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,8 @@ class Ranking:
         parts = {name: part for name, part in vars(self).items() if part is not None}
         index = dict.fromkeys(parts, rows)
         if self.n_targets is not None:
-            index["targets"] = index["ranks"] = spread(
-                (self.n_targets.cumsum() - self.n_targets)[rows], self.n_targets[rows]
-            )
+            firsts = self.n_targets.cumsum() - self.n_targets
+            index |= dict.fromkeys(OF_TARGETS, spread(firsts[rows], self.n_targets[rows]))
         return replace(self, **{name: part[index[name]] for name, part in parts.items()})
 
     def of_targets(self, chosen: np.ndarray) -> Ranking:
