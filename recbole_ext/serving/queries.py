@@ -1,6 +1,6 @@
 """What the server takes and gives, and the limits of a request."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, Self, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator, with_config
 
@@ -55,7 +55,7 @@ class Query(_Settings):
     reasons: bool | None = Field(None, description="name the history's item that did most for each entry")
 
     @model_validator(mode="after")
-    def _says_for_whom(self) -> Query:
+    def _says_for_whom(self) -> Self:
         if [self.items, self.user, self.similar_to].count(None) != 2:
             raise ValueError("say for whom, with one of items, user and similar_to")
         return self
