@@ -98,6 +98,8 @@ def _imported(reference: str) -> UserCode:
         raise UserError(f"The file {text} does not exist. Give its path from the working folder.")
     try:
         with borrowed():
+            from recbole_ext import compat as _compat  # noqa: F401  (the file may import RecBole before we do)
+
             module = _import_file(file)
     except UserError:
         raise

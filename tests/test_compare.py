@@ -45,14 +45,14 @@ def made(tmp_path_factory, options):
     return compare(folder / "e.yaml", output_dir=folder, **options)
 
 
-def by_user(runs, column, group):
+def by_user(runs, column, group, how="mean"):
     cases = pd.concat([pd.read_csv(run.path / "users.csv") for run in runs])
     if group != "all":
         view, kind = group.split("/")
         cases = cases[cases[f"{view}_group"] == kind]
     if column.startswith("rank"):
         cases[column] = (1 / np.log2(cases[column] + 1)).where(cases[column] <= 10, 0)
-    return cases.groupby("user_id")[column].mean()
+    return cases.groupby("user_id")[column].agg(how) / (len(runs) if how == "sum" else 1)
 
 
 @pytest.mark.parametrize("group", ["all", "length/challenging", "popularity/common"])
@@ -66,8 +66,10 @@ def test_p_values_equal_scipys_on_users_csv(made, group, masked, metric, column)
     tests = [stats.ttest_rel(values, reference) for values in others]
     _, *rows = section.select(masked, group, metric).values()
     assert [row.p_value for row in rows] == pytest.approx([test.pvalue for test in tests], rel=1e-6, abs=0)
-    for row, test in zip(rows, tests, strict=True):
-        interval = np.array(test.confidence_interval()) / reference.mean()
+    reference, *others = (by_user(runs, column, group, "sum") for runs in section.runs.values())
+    for row, sums in zip(rows, others, strict=True):
+        interval = np.array(stats.ttest_rel(sums, reference).confidence_interval()) / reference.mean()
+        assert row.gain == pytest.approx(interval.mean(), abs=1e-6)
         assert [row.gain_low, row.gain_high] == pytest.approx(interval.clip(min=-1))
     low, high = sorted(rows, key=lambda row: row.p_value)
     assert (low.p_holm, high.p_holm) == (min(1, 2 * low.p_value), max(low.p_holm, high.p_value))
@@ -159,12 +161,3 @@ def test_runs_on_different_splits_are_refused(made, options):
     Path("pool", run.path.name, "metrics.json").write_text(json.dumps(run.metrics | {"data": other}))
     with pytest.raises(UserError, match="differ in their data or its split"):
         compare(models="FastSASRec,Pop", seeds=1, runs_dir="pool", **options)
-
-
-def test_a_gain_is_the_middle_of_its_interval_where_users_have_several_cases(toy):
-    split = {"eval_args": {"split": {"RS": [0.5, 0.1, 0.4]}}}
-    rows = score("toy", {name: [train(name, **toy, **split)] for name in ("Pop", "PCTM")})
-    (row,) = (
-        each for each in rows if (each.model, each.masked, each.group, each.metric) == ("PCTM", True, "all", "ndcg@10")
-    )
-    assert row.gain_low < row.gain == pytest.approx((row.gain_low + row.gain_high) / 2)

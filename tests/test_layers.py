@@ -11,7 +11,7 @@ import recbole_ext
 
 PACKAGE = Path(recbole_ext.__file__).parent
 # A part may import only those before it.
-LAYERS = ["errors", "validation", "files", "logs", "k_core", "host", "user_code", "compat", "conversion", "metrics"]
+LAYERS = ["errors", "validation", "files", "logs", "k_core", "host", "compat", "user_code", "conversion", "metrics"]
 LAYERS += ["settings", "nn", "data", "models", "ranking", "evaluation", "config", "storage", "serving", "training"]
 LAYERS += ["report", "runs", "comparison", "tuning", "cli"]
 

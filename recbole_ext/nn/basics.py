@@ -14,7 +14,7 @@ HIDDEN = -1e9  # added to a logit to take it out of a softmax; finite, so that n
 def compute_dtype(tensor: Tensor) -> torch.dtype:
     """The type in which matrix products on this tensor run: autocast's when it is on."""
     device = tensor.device.type
-    autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    autocast = not tensor.is_meta and torch.is_autocast_enabled(device)
     return torch.get_autocast_dtype(device) if autocast else tensor.dtype
 
 
