@@ -53,9 +53,8 @@ class Load:
         self.idle.extend(connections)
         while (now := time.perf_counter()) < self.end:
             while self.idle and (due := began + self.n_sent / self.rate if self.rate else now) <= now:
-                if not (
-                    connection := self.idle.pop()
-                ).transport.is_closing():  # the server closes one that is long idle
+                connection = self.idle.pop()
+                if not connection.transport.is_closing():  # the server closes one that is long idle
                     self.send(connection, due)
             await asyncio.sleep(0.001 if self.rate else max(0.001, self.end - now))
         while self.outcomes.total() < self.n_sent and time.perf_counter() < self.end + 30:
