@@ -198,8 +198,9 @@ def test_mancar_reasons_after_the_neighbours_and_the_history(mancar):
         bias[..., :prefix] = 0
         for layer in encoder.layers:
             hidden = layer(hidden, layer.remember(hidden, bias))
-        expected.append(F.normalize(hidden[-1], dim=0) * table.weight[1:].norm(dim=1).mean())
-        inputs = torch.cat([inputs, (expected[-1] + mancar.step_embedding[step % 5])[None]])
+        expected.append(hidden[-1])
+        fed_back = F.normalize(hidden[-1], dim=0) * table.weight[1:].norm(dim=1).mean()
+        inputs = torch.cat([inputs, encoder.norm(fed_back + mancar.step_embedding[step % 5])[None]])
     assert_close(mancar.reason(encoded(mancar))[:, 1], torch.stack(expected))
 
 

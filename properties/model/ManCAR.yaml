@@ -12,7 +12,6 @@ halting_divergence: 0.03      # ε: a request stops once a step moves its distri
 prefix_passes: 5.0            # prefix ends are sampled so that an epoch reads each event about this often
 MAX_ITEM_LIST_LENGTH: 50      # each prefix is a sequence of its own, so a longer window leaves too few of them
 
-paper:
-  head: cosine
+paper:                        # its authors' head is a dot product with the item table
   tied_head: True
   prefix_passes: 50.0

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from recbole_ext.data.events import Events
-from recbole_ext.models.rearec import ReaRec
+from recbole_ext.models.rearec import Feedback, ReaRec
 from recbole_ext.nn.basics import HIDDEN, attention_bias
 from recbole_ext.nn.encoder import AbsolutePositions, Encoding, TransformerEncoder
 from recbole_ext.nn.head import unit
@@ -65,9 +65,10 @@ class ManCAR(ReaRec):
         absent = attention_bias((items > 0).view(len(batch.items), 1, -1).float())
         return self.encoder(self.item_embedding(items), batch, self.every_slot, absent)
 
-    def as_step(self, states: Tensor) -> Tensor:
-        length = self.item_embedding.weight.detach()[1:].norm(dim=1).mean()
-        return (unit(states) * (self.state_scale * length)).to(states.dtype)
+    def feedback(self) -> Feedback:
+        """A state is scaled to the length of an item's vector, and then enters the encoder as an item does."""
+        length = self.state_scale * self.item_embedding.weight.detach()[1:].norm(dim=1).mean()
+        return lambda states, embedding: self.encoder.entering(unit(states) * length + embedding)
 
     def scores(self, encoding: Encoding) -> Tensor:
         """A request takes the first step whose distribution is near that of the step before, or else the last."""

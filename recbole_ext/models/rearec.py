@@ -1,5 +1,6 @@
 """What ReaRec's two variants and ManCAR share: reasoning steps that run through the backbone itself."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from recbole_ext.nn.packing import Packed
 from recbole_ext.nn.transformer import Layer
 from recbole_ext.settings.networks import ReaRecSettings
 
+type Feedback = Callable[[Tensor, Tensor], Tensor]  # r_(k-1) [P, d] and p_k [d] -> the first layer's input of step k
+
 
 class ReaRec(FastSASRec):
     loss_types = ("CE",)
@@ -21,21 +24,20 @@ class ReaRec(FastSASRec):
         deviation = self.encoder_settings.initializer_range
         self.step_embedding = nn.Parameter(torch.randn(self.reasoning.reasoning_steps, self.hidden_size) * deviation)
 
-    def as_step(self, states: Tensor) -> Tensor:
-        """r_k, from the backbone's outputs [P, d]."""
-        return states
+    def feedback(self) -> Feedback:
+        return torch.add
 
     def reason(self, encoding: Encoding, noise: float = 0.0) -> Tensor:
         """r_0, ..., r_K as [K + 1, P, d]. Step k appends r_(k-1) + p_k to the sequence, whose keys are cached."""
         batch: Packed = encoding.batch
         memories = [for_queries(memory, batch) for memory in encoding.memories]
-        steps = [self.as_step(encoding.states)]
+        steps, feedback = [encoding.states], self.feedback()
         for embedding in self.step_embedding.to(encoding.states.dtype):
-            token = steps[-1] + embedding
+            token = feedback(steps[-1], embedding)
             token = token + noise * torch.randn_like(token) if noise else token
             for depth, layer in enumerate(self.encoder.layers):
                 assert isinstance(layer, Layer)
                 memories[depth] = layer.append(memories[depth], token, batch)
                 token = layer(token, memories[depth], batch)
-            steps.append(self.as_step(token))
+            steps.append(token)
         return torch.stack(steps)

@@ -80,7 +80,10 @@ class TransformerEncoder(nn.Module):
             visible = torch.maximum(visible * keep_mask(visible, self.history_dropout)[0], itself)
         bias = attention_bias(visible) if bias is None else attention_bias(visible) + bias
         hidden, bias = self.order(embedded, batch, bias[:, None])
-        return self.dropout(self.norm(hidden).to(compute_dtype(hidden))), bias
+        return self.entering(hidden), bias
+
+    def entering(self, hidden: Tensor) -> Tensor:
+        return self.dropout(self.norm(hidden).to(compute_dtype(hidden)))
 
     def forward(
         self, embedded: Tensor, batch: Packed, every_slot: bool = False, bias: Tensor | None = None
