@@ -26,10 +26,11 @@ def rows(**columns):
 
 def test_dcrs_scores_and_learns_as_a_factorisation_machine_over_all_pairs(toy, monkeypatch):
     monkeypatch.setattr("recbole_ext.models.dcrs.MAX_ITEMS", 25)
-    evaluator = build("DCRS", toy, dropout_prob=0.0, embedding_size=8, part_size=4)
+    evaluator = build("DCRS", toy, dropout_prob=0.0, embedding_size=8, part_size=4, norm_weight=0.5)
     model, shares = evaluator.model.eval(), torch.tensor(evaluator.dataset.catalogue.category_weights.toarray()).float()
-    for weight in (*model.parameters(), model.norm.running_mean, model.norm.running_var):
-        weight.data.uniform_(0.1 if weight is model.norm.running_var else -1, 1)
+    for name, weight in model.state_dict().items():
+        if weight.is_floating_point():
+            weight.uniform_(0.1 if name.endswith("running_var") else -1, 1)
     batch = rows(user_id=[1, 2, 2, 9], item_id=[5, 60, 7, 31], label=[1.0, 0.0, 1.0, 0.0])
     users, items, pooled = batch["user_id"], batch["item_id"], []
     for user, item in zip(users, items, strict=True):
@@ -39,7 +40,7 @@ def test_dcrs_scores_and_learns_as_a_factorisation_machine_over_all_pairs(toy, m
             *shares[item, :, None] * model.category_embedding,
         ]
         pooled.append(sum(one * other for one, other in itertools.combinations(features, 2)))
-    unrelated, related = model.layer(model.norm(torch.stack(pooled))).relu().chunk(2, 1)
+    unrelated, related = model.hidden_norm(model.layer(model.norm(torch.stack(pooled)))).relu().chunk(2, 1)
     biases = model.user_bias[users] + model.item_bias[items] + shares[items] @ model.category_bias
     scores = model.output(torch.cat([unrelated.detach(), related], 1))[:, 0] + biases
     torch.testing.assert_close(model.predict(batch), scores, atol=1e-4, rtol=1e-4)
@@ -51,6 +52,7 @@ def test_dcrs_scores_and_learns_as_a_factorisation_machine_over_all_pairs(toy, m
         for each in (scores, model.unrelated_output(unrelated)[:, 0])
     )
     loss += 0.1 * sum(F.cross_entropy(model.discriminator(each), shares[items]) for each in (opposed, related))
+    loss += 0.5 * torch.cat([model.user_embedding.weight, model.item_embedding.weight, model.category_embedding]).norm()
     gradients = (torch.autograd.grad(each, list(model.parameters())) for each in (model.calculate_loss(batch), loss))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
@@ -66,7 +68,8 @@ def test_dgrec_follows_its_equations(toy, monkeypatch):
         assert len(set(chosen) & set(own)) == len(chosen) == min(2, len(own))
         read[user, chosen] = 1
         if len(own) > 2:
-            distances = np.linalg.norm(items[own, None].detach() - items[own].detach(), axis=2)
+            messages = items[own].detach().numpy() / graph.sum(0)[own, None] ** 0.5
+            distances = np.linalg.norm(messages[:, None] - messages, axis=2)
             similarity, covered = np.exp(-distances / distances.mean()), 0
             for place in own.searchsorted(chosen):
                 best, covered = np.maximum(similarity, covered).sum(1).max(), np.maximum(covered, similarity[place])

@@ -8,6 +8,7 @@ n_neighbours: 20              # items that a user reads, picked for their divers
 category_beta: 0.9            # β: a category of n items weighs (1 - β) / (1 - β^n); 0 weighs all alike
 train_neg_sample_args: {distribution: uniform, sample_num: 4, alpha: 1.0, dynamic: False, candidate_num: 0}
 learning_rate: 0.05           # Adam's
+weight_decay: 8.0e-8          # Adam's L2 penalty
 train_batch_size: 4000000     # rows, one for each negative: up to a million events are one batch
 epochs: 1000                  # at most
 eval_step: 10                 # epochs between validations

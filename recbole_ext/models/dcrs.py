@@ -33,6 +33,7 @@ class DCRS(CategoryRecommender):
         )
         self.norm, self.dropout = nn.BatchNorm1d(size), Dropout(options.dropout_prob)
         self.layer, self.discriminator = nn.Linear(size, 2 * part), nn.Linear(part, self.bags.n_members)
+        self.hidden_norm = nn.BatchNorm1d(2 * part)  # without it, the reversed gradient makes h^⊥ grow for ever
         self.output, self.unrelated_output = nn.Linear(2 * part, 1), nn.Linear(part, 1)
 
     def _item_terms(self, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -46,8 +47,8 @@ class DCRS(CategoryRecommender):
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         users, items = interaction[self.USER_ID], interaction[self.ITEM_ID]
         sums, pairs, bias = self._item_terms(items)
-        hidden = self.layer(self.dropout(self.norm(self.user_embedding(users) * sums + pairs))).relu()
-        unrelated, related = hidden.chunk(2, 1)
+        hidden = self.layer(self.dropout(self.norm(self.user_embedding(users) * sums + pairs)))
+        unrelated, related = self.dropout(self.hidden_norm(hidden).relu()).chunk(2, 1)
         scores = self.output(torch.cat([unrelated.detach(), related], 1))[:, 0] + self.user_bias[users] + bias
         labels, categories = interaction[self.values["LABEL_FIELD"]].float(), self.bags.dense(items)
         clicks = (
@@ -56,19 +57,24 @@ class DCRS(CategoryRecommender):
         )
         opposed = 2 * unrelated.detach() - unrelated  # the same values, with the gradient reversed
         guesses = (F.cross_entropy(self.discriminator(each), categories) for each in (opposed, related))
-        return torch.stack([*clicks, *(self.options.category_weight * each for each in guesses)]).sum()
+        vectors = self.user_embedding.weight, self.item_embedding.weight, self.category_embedding
+        penalty = self.options.norm_weight * torch.stack([each.norm() for each in vectors]).norm()
+        return penalty + sum(clicks) + self.options.category_weight * sum(guesses)
 
     def tables(self) -> tuple[Tensor, ...]:
         """Batch norm is affine here, so a user only scales the columns of the layer's weights."""
         sums, pairs, bias = self._item_terms(torch.arange(self.n_items, device=self.item_bias.device))
-        assert self.norm.running_var is not None
-        scale = self.norm.weight * (self.norm.running_var + self.norm.eps).rsqrt()
-        return sums * scale, self.layer(self.norm(pairs)), bias + self.output.bias
+        return sums * _slopes(self.norm), self.hidden_norm(self.layer(self.norm(pairs))), bias + self.output.bias
 
     def scores(self, users: Tensor, *tables: Tensor) -> Tensor:
-        weights = self.user_embedding(users)[:, :, None] * self.layer.weight.T
+        weights = self.user_embedding(users)[:, :, None] * (self.layer.weight.T * _slopes(self.hidden_norm))
         parts = [
             torch.stack([bias.addmv(fixed.addmm(sums, each).relu_(), self.output.weight[0]) for each in weights])
             for sums, fixed, bias in zip(*(table.split(MAX_ITEMS) for table in tables), strict=True)
         ]
         return torch.cat(parts, 1) + self.user_bias[users, None]
+
+
+def _slopes(norm: nn.BatchNorm1d) -> Tensor:
+    assert norm.running_var is not None
+    return norm.weight * (norm.running_var + norm.eps).rsqrt()

@@ -63,7 +63,8 @@ class DGRec(CategoryRecommender):
                 present = torch.from_numpy(steps < pools[users, None]).to(device)
                 spaced = self.offsets[users, None] + steps * self.degrees[users, None] // pools[users, None]
                 edges = torch.from_numpy(spaced).to(device) * present
-                picked.append(edges.gather(1, diverse_picks(items[self.edges[1, edges]], present, count)).flatten())
+                messages = self.edge_weights[edges] * items[self.edges[1, edges]]
+                picked.append(edges.gather(1, diverse_picks(messages, present, count)).flatten())
         return torch.cat(picked)
 
     def tables(self) -> tuple[Tensor, ...]:

@@ -189,6 +189,7 @@ class DcrsSettings(BaseModel):
     part_size: Width
     dropout_prob: Probability
     category_weight: NonNegativeFloat
+    norm_weight: NonNegativeFloat
 
 
 class DgrecSettings(BaseModel):
