@@ -33,7 +33,7 @@ class DCRS(CategoryRecommender):
         )
         self.norm, self.dropout = nn.BatchNorm1d(size), Dropout(options.dropout_prob)
         self.layer, self.discriminator = nn.Linear(size, 2 * part), nn.Linear(part, self.bags.n_members)
-        self.hidden_norm = nn.BatchNorm1d(2 * part)  # without it, the reversed gradient makes h^⊥ grow for ever
+        self.hidden_norm = nn.BatchNorm1d(2 * part)  # it keeps the reversed gradient from inflating h^⊥
         self.output, self.unrelated_output = nn.Linear(2 * part, 1), nn.Linear(part, 1)
 
     def _item_terms(self, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
