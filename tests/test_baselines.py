@@ -180,19 +180,21 @@ def test_swing_neighbours_are_those_of_its_formula(baskets):
 
 
 @pytest.fixture
-def mancar(toy):
-    evaluator = build("ManCAR", toy, SMALL, NO_DROPOUT, EVERY_TARGET, initializer_range=0.3)
+def mancar(toy, request):
+    settings = {"initializer_range": 0.3, "trigger_items": getattr(request, "param", 4)}
+    evaluator = build("ManCAR", toy, SMALL, NO_DROPOUT, EVERY_TARGET, settings)
     evaluator.adapter.loader()
     return evaluator.model.eval()
 
 
-def test_mancar_reasons_after_the_neighbours_and_the_history(mancar):
+@pytest.mark.parametrize(("mancar", "triggers"), [(4, ITEMS[1:]), (0, [])], indirect=["mancar"])
+def test_mancar_reasons_after_the_neighbours_and_the_history(mancar, triggers):
     mancar.neighbours[9, 2:] = 0
-    encoder, table, context = mancar.encoder, mancar.item_embedding, mancar.neighbours[ITEMS[1:], :7].flatten()
+    encoder, table, context = mancar.encoder, mancar.item_embedding, mancar.neighbours[triggers, :7].flatten()
     history = table(torch.tensor(ITEMS)) + encoder.order.embedding.weight[:5].flip(0)
     inputs, expected = encoder.norm(torch.cat([table(context[context > 0]), history])), []
     prefix = len(inputs)
-    assert 15 < prefix < 33
+    assert not triggers or 15 < prefix < 33
     for step in range(6):
         hidden, bias = inputs, causal(len(inputs))
         bias[..., :prefix] = 0

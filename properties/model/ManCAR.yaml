@@ -1,7 +1,7 @@
 # ManCAR. It always has positions, so recency_bias does nothing.
 extends: FastSASRec
 
-trigger_items: 4              # the latest items whose neighbours the encoder reads
+trigger_items: 4              # the latest items whose neighbours the encoder reads; with 0 it reads the history alone
 context_neighbours: 7         # of each of them
 teacher_neighbours: 10        # of the latest item, which the teacher's distribution covers beside the target
 reasoning_steps: 5            # after the encoder's own state

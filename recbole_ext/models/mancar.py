@@ -88,9 +88,10 @@ class ManCAR(ReaRec):
         steps = self.head.queries(self.reason(encoding))
         power, rows = self.options.temperature_power, slice(None, None, self.reasoning.step_loss_stride)
         total = torch.stack([softmax.cross_entropy(each / t**power)[0] for t, each in enumerate(steps, 1)]).mean()
-        latest = batch.items.flatten()[encoding.batch.slots]
-        teaching = self._teacher_loss(steps[:, rows], batch.targets[rows], latest[rows])
-        return batch_mean(total, steps.shape[1]) + self.options.divergence_weight * teaching
+        loss, latest = batch_mean(total, steps.shape[1]), batch.items.flatten()[encoding.batch.slots]
+        if weight := self.options.divergence_weight:
+            loss = loss + weight * self._teacher_loss(steps[:, rows], batch.targets[rows], latest[rows])
+        return loss
 
     def _teacher_loss(self, steps: Tensor, targets: Tensor, latest: Tensor) -> Tensor:
         """Σ_t KL(q_t ‖ p_t). q_t covers the target and the latest item's neighbours, and narrows with each step."""

@@ -172,7 +172,7 @@ class LaresSettings(BaseModel):
 
 
 class MancarSettings(BaseModel):
-    trigger_items: Steps
+    trigger_items: Annotated[int, Field(ge=0, le=64)]
     context_neighbours: Steps
     teacher_neighbours: Steps
     temperature_power: NonNegativeFloat
