@@ -69,5 +69,7 @@ def test_each_dataset_may_have_its_own_result():
 def test_another_model_or_recipe_is_refused():
     with pytest.raises(UserError, match="was tuned for DSFrameSASRec"):
         planned({}, [TUNED | {"model": "FastSASRec"}])
+    with pytest.raises(UserError, match=r"no model named 'dsframesasrec'.*DSFrameSASRec"):
+        planned({}, [TUNED | {"model": "dsframesasrec"}])
     with pytest.raises(UserError, match="recipe=paper would change nothing"):
         planned({}, overrides={"recipe": "paper"})

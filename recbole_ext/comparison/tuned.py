@@ -7,7 +7,7 @@ from typing import Any
 from recbole_ext.errors import UserError, listing
 from recbole_ext.runs.identity import identity
 from recbole_ext.settings.keys import RunKeys, keys_for
-from recbole_ext.settings.model_entries import RECBOLE
+from recbole_ext.settings.model_entries import RECBOLE, find_model
 from recbole_ext.settings.resolve import Layer, Settings
 from recbole_ext.settings.roles import Role
 from recbole_ext.settings.values import read_yaml
@@ -36,7 +36,8 @@ class Tuned:
         if not all(isinstance(saved.get(key), str) for key in ("model", "dataset", "data_path", "recipe")):
             raise UserError(f"{self.path} is no result of tune, which holds every setting. Name a study's {BEST}.")
         if name_of(saved["model"]) != name_of(model):
-            raise UserError(f"{self.path} was tuned for {name_of(saved['model'])}. Tune {name_of(model)} itself.")
+            name = find_model(model).name  # it refuses a mistyped name
+            raise UserError(f"{self.path} was tuned for {name_of(saved['model'])}. Tune {name} itself.")
         self.taken = {key: value for key, value in saved.items() if key not in _LEFT}
 
     @property
